@@ -1,0 +1,1 @@
+"""Timings beside the fastest peer, and the calibration of error bars."""

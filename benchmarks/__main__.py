@@ -1,0 +1,61 @@
+"""Time each case beside its baseline, on one thread and on all, each in a fresh process (Linux)."""
+
+import argparse
+import importlib
+import json
+import os
+import pkgutil
+import subprocess
+import sys
+
+from benchmarks import cases
+from funcspace.runtime.memory import in_words
+from funcspace.runtime.runner import available_threads
+
+
+def run(module, index, threads):
+    """Measure one side of a case; zero threads stands for the baseline."""
+    limits = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), str(max(threads, 1)))
+    command = [sys.executable, "-m", "benchmarks.case", module, str(index), str(threads)]
+    done = subprocess.run(command, env=os.environ | limits, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def cell(result):
+    if "missing" in result:
+        return f"needs {result['missing']}"
+    seconds = result["seconds"]
+    time = f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    return f"{time}, {in_words(result['bytes'])}" if result["bytes"] > 5e6 else time
+
+
+def row(module, index, case, threads):
+    one, many = run(module, index, 1), run(module, index, threads)
+    gain = f"{one['seconds'] / many['seconds']:.2f}×" if "seconds" in one else ""
+    peer = ratio = ""
+    if case.baseline:
+        baseline = run(module, index, 0)
+        if "seconds" in baseline and "seconds" in one:
+            baseline["seconds"] *= case.scale
+            speedup = baseline["seconds"] / one["seconds"]
+            ratio = f"{speedup:.3g}×" if speedup < 999 else f"{speedup:,.0f}×"
+            ratio += " (missed)" if speedup < (case.target or 0) else ""
+        peer = f"{case.baseline_name}: {cell(baseline)}"
+    return [case.name, cell(one), gain, peer, ratio, f"{case.target:g}×" if case.target else ""]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("words", nargs="*", help="a module of cases, or a part of a case's name")
+    words, threads = parser.parse_args().words, available_threads()
+    print(f"| work | 1 thread | gain on {threads} | baseline, 1 thread | speed-up | target |")
+    print("|---" * 6 + "|")
+    for entry in pkgutil.iter_modules(cases.__path__):
+        module = f"{cases.__name__}.{entry.name}"
+        for index, case in enumerate(getattr(importlib.import_module(module), "CASES", [])):
+            named = entry.name in words or any(word in case.name for word in words)
+            if named or not (words or case.slow):
+                print("| " + " | ".join(row(module, index, case, threads)) + " |", flush=True)
+
+
+main()

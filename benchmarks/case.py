@@ -1,0 +1,73 @@
+"""A benchmark case, and how one side of it is measured."""
+
+import dataclasses
+import importlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Work = Callable[[], object]
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One job, done by funcspace and by its baseline.
+
+    Attributes:
+        ours: Takes a number of threads, prepares the input, and returns the work to time.
+        baseline: The same for the peer, which is held to one processor.
+        target: The speed-up to reach on one thread.
+        scale: The baseline's time is multiplied by this, if it does a part of the job.
+        slow: Run it only when it is asked for by name.
+    """
+
+    name: str
+    ours: Callable[[int], Work]
+    baseline: Callable[[], Work] | None = None
+    baseline_name: str = ""
+    target: float | None = None
+    scale: float = 1.0
+    slow: bool = False
+
+
+class Seconds(float):
+    """Work returns this to give its own time, such as the time at equal error."""
+
+
+def _memory(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+def _timed(work: Work) -> float:
+    start = time.perf_counter()
+    result = work()
+    return result if isinstance(result, Seconds) else time.perf_counter() - start
+
+
+def measure(work: Work) -> dict[str, float]:
+    """Return the best time of the runs after the first, and the memory that they add at peak."""
+    start = time.perf_counter()
+    _timed(work)  # loads libraries and compiled code
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _memory("VmRSS")
+    times = [_timed(work)]
+    while time.perf_counter() - start < 3 and len(times) < 30:
+        times.append(_timed(work))
+    return {"seconds": min(times), "bytes": _memory("VmHWM") - before}
+
+
+if __name__ == "__main__":
+    from benchmarks import case as shared  # the classes that the cases import, not __main__'s
+
+    module, index, threads = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    if threads <= 1:
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    case = importlib.import_module(module).CASES[index]
+    try:
+        print(json.dumps(shared.measure(case.ours(threads) if threads else case.baseline())))
+    except ModuleNotFoundError as error:
+        print(json.dumps({"missing": error.name}))

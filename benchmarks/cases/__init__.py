@@ -1,0 +1,1 @@
+"""Each module lists its timings in `CASES`."""

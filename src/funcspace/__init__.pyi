@@ -1,0 +1,36 @@
+from .boolean.function import BooleanFunction as BooleanFunction
+from .data.read import read_data as read_data
+from .errors import AccuracyWarning as AccuracyWarning
+from .errors import InputError as InputError
+from .estimate import Estimate as Estimate
+from .machines.circuit import Circuit as Circuit
+from .machines.files import load_machine as load_machine
+from .machines.network import Network as Network
+from .questions.bound import bound as bound
+from .questions.complexity import complexity as complexity
+from .questions.counts import Counts as Counts
+from .questions.distribution import Distribution as Distribution
+from .questions.distribution import distribution as distribution
+from .questions.entropy import entropy as entropy
+from .questions.evidence import Evidence as Evidence
+from .questions.evidence import evidence as evidence
+from .questions.evidence import output_density as output_density
+from .questions.kernel import kernel as kernel
+from .questions.limit import Limit as Limit
+from .questions.limit import limit as limit
+from .questions.log_probability import log_probabilities as log_probabilities
+from .questions.log_probability import log_probability as log_probability
+from .questions.overlaps import Overlaps as Overlaps
+from .questions.overlaps import overlaps as overlaps
+from .questions.predict import Prediction as Prediction
+from .questions.predict import predict as predict
+from .questions.rank import Ranking as Ranking
+from .questions.rank import rank as rank
+from .questions.sample import sample as sample
+from .questions.sample import sample_layers as sample_layers
+from .questions.spectrum import Spectrum as Spectrum
+from .questions.spectrum import spectrum as spectrum
+from .questions.tune import tune as tune
+from .reports.report import report as report
+
+__version__: str

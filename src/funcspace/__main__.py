@@ -1,0 +1,3 @@
+from funcspace.cli.main import main
+
+raise SystemExit(main())

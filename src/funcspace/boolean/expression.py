@@ -1,0 +1,118 @@
+"""Boolean expressions such as `x1 & ~x2` and `maj(x1, x2, x3)`. They are parsed, never run."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import lark
+import numpy as np
+
+from funcspace.boolean.patterns import MAX_VARIABLES, bit_patterns
+from funcspace.errors import InputError, shown, suggestion
+
+MAX_LENGTH = 100_000
+MAX_WORK = 2**31  # tokens times patterns
+
+# One rule per level of precedence, as in Python: ~ binds tightest, then &, ^ and |.
+_GRAMMAR = r"""
+    ?either: differ (("|" | "||" | "∨" | "or") differ)*
+    ?differ: both (("^" | "⊕" | "xor") both)*
+    ?both: atom (("&" | "&&" | "∧" | "and") atom)*
+    ?atom: ("~" | "!" | "¬" | "not") atom -> negation
+         | "(" either ")"
+         | (NAME | GATE) "(" either ("," either)* ")" -> call
+         | NAME -> name
+         | /[01]/ -> name
+    GATE.2: /(and|or|xor)\b/
+    NAME: /[a-z_][a-z_0-9]*/
+    %ignore /\s+/
+"""
+
+# Each takes the number of true arguments and the number of all.
+_FUNCTIONS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "and": lambda true, count: true == count,
+    "or": lambda true, count: true > 0,
+    "xor": lambda true, count: true % 2 == 1,
+    "nand": lambda true, count: true < count,
+    "nor": lambda true, count: true == 0,
+    "maj": lambda true, count: 2 * true > count,
+    "parity": lambda true, count: true % 2 == 1,
+}
+_CONSTANTS = {"0": False, "1": True, "false": False, "true": True}
+
+
+def evaluate(text: str, n: int | None) -> np.ndarray:
+    """Return an expression's truth table as bits. None for n means its last variable."""
+    tree = _parsed(text)
+    names = [str(node.children[0]) for node in tree.find_data("name")]
+    last = max((_index(name) for name in names if name not in _CONSTANTS), default=0)
+    if n is None and last == 0:
+        raise InputError(f"The expression {shown(text)} has no variable. Give n.")
+    if n is not None and n < last:
+        raise InputError(f"The expression {shown(text)} uses x{last}, but n is {n}.")
+    n = last if n is None else n
+    if len(names) << n > MAX_WORK:
+        raise InputError(f"The expression is too long for {n} variables. Give its truth table.")
+    try:
+        return _Evaluator(n).transform(tree).astype(np.uint8)
+    except lark.exceptions.VisitError as wrapped:
+        raise wrapped.orig_exc from None
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark(_GRAMMAR, start="either", parser="lalr")
+
+
+def _parsed(text: str) -> lark.Tree[lark.Token]:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"An expression may have {MAX_LENGTH:,} characters, got {len(text):,}.")
+    try:
+        return _parser().parse(text.lower())
+    except lark.UnexpectedInput as cause:
+        ended = getattr(getattr(cause, "token", None), "type", "") == "$END"
+        place = "it ends too early" if ended else f"see character {(cause.pos_in_stream or 0) + 1}"
+        raise InputError(
+            f"Cannot read the function {shown(text)}: {place}. "
+            "Write a table such as '0001' or an expression such as 'x1 & ~x2'."
+        ) from None
+
+
+def _index(name: str) -> int:
+    if name[0] != "x" or name[1:] not in map(str, range(1, MAX_VARIABLES + 1)):
+        raise InputError(f"Unknown variable {shown(name)}. They are named x1 to x{MAX_VARIABLES}.")
+    return int(name[1:])
+
+
+class _Evaluator(lark.visitors.Transformer_NonRecursive[lark.Token, np.ndarray]):
+    """Turns each rule of the grammar into its column of the truth table."""
+
+    def __init__(self, n: int) -> None:
+        super().__init__()
+        self.variables = bit_patterns(n).T.astype(bool, order="C")
+
+    def name(self, children: list[str]) -> np.ndarray:
+        if children[0] in _CONSTANTS:
+            return np.broadcast_to(_CONSTANTS[children[0]], self.variables.shape[1])
+        return self.variables[_index(children[0]) - 1]
+
+    def negation(self, children: list[np.ndarray]) -> np.ndarray:
+        return ~children[0]
+
+    def both(self, children: list[np.ndarray]) -> np.ndarray:
+        return functools.reduce(np.logical_and, children)
+
+    def differ(self, children: list[np.ndarray]) -> np.ndarray:
+        return functools.reduce(np.logical_xor, children)
+
+    def either(self, children: list[np.ndarray]) -> np.ndarray:
+        return functools.reduce(np.logical_or, children)
+
+    def call(self, children: list[Any]) -> np.ndarray:
+        name, arguments = str(children[0]), children[1:]
+        if name not in _FUNCTIONS:
+            raise InputError(f"Unknown function {shown(name)}. {suggestion(name, _FUNCTIONS)}")
+        if name == "maj" and len(arguments) % 2 == 0:
+            raise InputError(f"maj needs an odd number of arguments, got {len(arguments)}.")
+        true = sum(arguments, start=np.zeros(len(arguments[0]), np.int32))
+        return _FUNCTIONS[name](true, len(arguments))

@@ -1,0 +1,107 @@
+"""Boolean functions, in every form in which a user may give one."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from funcspace import checks
+from funcspace.boolean.patterns import MAX_VARIABLES, OPEN, output_bits
+from funcspace.errors import InputError, shown
+
+_SYMBOLS = np.frombuffer(b"01?", np.uint8)
+
+
+class BooleanFunction:
+    """A function of n Boolean variables, perhaps with some patterns left open.
+
+    Args:
+        function: A truth table such as "0001" (`?` leaves a pattern open), an expression such
+            as "x1 & ~x2", an array of outputs (spins if it holds a −1, else bits), or another
+            `BooleanFunction`. Character g of a table is the output on the pattern whose binary
+            digits are g, the first variable most significant.
+        n: The number of variables, for an expression that does not use the last one.
+    """
+
+    def __init__(self, function: Any, n: int | None = None) -> None:
+        if n is not None:
+            n = checks.integer("n", n, 0, MAX_VARIABLES)
+        bits = _read(function, n)
+        size = len(bits)
+        if size & (size - 1) or not 0 < size <= 2**MAX_VARIABLES:
+            raise InputError(
+                f"A truth table's length must be a power of two, at most 2^{MAX_VARIABLES}, but "
+                f"{shown(function)} has {size} entries."
+            )
+        if n is not None and size != 2**n:
+            raise InputError(
+                f"The table {shown(function)} has {size} entries, but n = {n} needs {2**n}."
+            )
+        self._table = _SYMBOLS[bits].tobytes().decode()
+
+    @property
+    def table(self) -> str:
+        """The truth table as a string of 2ⁿ characters."""
+        return self._table
+
+    @property
+    def n(self) -> int:
+        """The number of variables."""
+        return len(self._table).bit_length() - 1
+
+    @property
+    def bits(self) -> np.ndarray:
+        """The outputs as 0 and 1, with 2 for an open pattern."""
+        return _decoded(self._table)
+
+    @property
+    def spins(self) -> np.ndarray:
+        """The outputs as +1 (False) and −1 (True), with 0 for an open pattern."""
+        return np.array([1, -1, 0], np.int8)[self.bits]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether no pattern is left open."""
+        return "?" not in self._table
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BooleanFunction) and self._table == other._table
+
+    def __hash__(self) -> int:
+        return hash(self._table)
+
+    def __str__(self) -> str:
+        return self._table
+
+    def __repr__(self) -> str:
+        return f"BooleanFunction({self._table!r})"
+
+
+def table_bits(text: str) -> np.ndarray | None:
+    """Return the bits of a string of 0, 1 and ?, which blanks and _ may group; else None."""
+    table = re.sub(r"[\s_]", "", text)
+    return _decoded(table) if re.fullmatch(r"[01?]+", table) else None
+
+
+def _decoded(table: str) -> np.ndarray:
+    return np.minimum(np.frombuffer(table.encode(), np.uint8) - ord("0"), OPEN)
+
+
+def _read(function: Any, n: int | None) -> np.ndarray:
+    if isinstance(function, BooleanFunction):
+        return function.bits
+    if isinstance(function, str):
+        bits = table_bits(function)
+        if bits is not None and not (n and function.strip() in ("0", "1")):
+            return bits
+        from funcspace.boolean.expression import evaluate
+
+        return evaluate(function, n)
+    if np.isscalar(function):
+        raise InputError(
+            f"A function cannot be the number {shown(function)}. Put a truth table in quotes."
+        )
+    bits = output_bits("A function's outputs", function)
+    if bits.ndim != 1:
+        raise InputError(f"A function's outputs must be one row, got shape {bits.shape}.")
+    return bits

@@ -1,0 +1,63 @@
+"""The patterns of n variables, in the order of a truth table, and labels on rows."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from funcspace.errors import InputError, shown
+
+MAX_VARIABLES = 20
+OPEN = 2  # stands among the bits of a table for a pattern whose output is left open
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelled:
+    """Several labellings of the same rows.
+
+    Attributes:
+        rows: Shape (patterns, variables): spins, or real data.
+        bits: Shape (functions, patterns), uint8: 0, 1 or `OPEN`.
+        n: The number of variables if `rows` is the whole of `spin_patterns(n)`, else None.
+    """
+
+    rows: np.ndarray
+    bits: np.ndarray
+    n: int | None = None
+
+
+def bit_patterns(n: int) -> np.ndarray:
+    """Return all patterns as bits, shape (2ⁿ, n), the first variable most significant."""
+    return unpacked(np.arange(2**n), n)
+
+
+def spin_patterns(n: int) -> np.ndarray:
+    """Return all patterns as float spins: +1 for bit 0 and −1 for bit 1."""
+    return 1.0 - 2.0 * bit_patterns(n)
+
+
+def unpacked(codes: Any, length: int) -> np.ndarray:
+    """Return the `length` ≤ 63 binary digits of each integer, most significant first."""
+    shifts = np.arange(length - 1, -1, -1)
+    return (np.asarray(codes, dtype=np.int64)[..., None] >> shifts & 1).astype(np.uint8)
+
+
+def packed(bits: np.ndarray) -> np.ndarray:
+    """Return the integers whose binary digits lie along the last axis; undoes `unpacked`."""
+    return bits.astype(np.int64) @ (1 << np.arange(bits.shape[-1] - 1, -1, -1))
+
+
+def output_bits(name: str, outputs: Any) -> np.ndarray:
+    """Return an array of outputs as bits. They are spins if they hold a −1, and else bits."""
+    try:
+        values = np.asarray(outputs)
+    except ValueError:
+        values = np.asarray(None)
+    if values.dtype.kind in "biuf" and values.size:
+        spins = bool((values == -1).any())
+        ones = values == (-1 if spins else 1)
+        if (ones | (values == (1 if spins else 0))).all():
+            return ones.astype(np.uint8)
+    raise InputError(
+        f"{name} must hold bits (0 and 1), booleans or spins (1 and -1), got {shown(outputs)}."
+    )

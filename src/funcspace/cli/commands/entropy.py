@@ -1,0 +1,29 @@
+"""The entropy of the functions that a machine computes."""
+
+import argparse
+
+import funcspace as fs
+from funcspace.cli import flags
+from funcspace.cli.output import Output, remarks
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_variables(parser)
+    flags.add_depths(parser)
+    flags.add_effort(parser)
+    flags.add_machine(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    machine = flags.machine(args)
+    depths = args.depths or [machine.depth]
+    answers = fs.entropy(machine, args.n, depths=depths, **flags.effort(args))
+    pairs = list(zip(depths, answers, strict=True))
+    records = [{"depth": depth} | entropy.to_dict() for depth, entropy in pairs]
+    return Output(
+        data=records if args.depths else records[0],
+        lines=[machine.describe()],
+        columns=["depth", "entropy (nats)", "per pattern"],
+        rows=[[depth, h, float(f"{h.value / 2**args.n:.4g}")] for depth, h in pairs],
+        notes=remarks(answers),
+    )

@@ -1,0 +1,87 @@
+"""The `funcspace` command: it picks a question, runs it and prints the answer."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import funcspace
+from funcspace.cli import commands
+from funcspace.cli.output import show
+from funcspace.errors import InputError, suggestion
+from funcspace.runtime.files import writable_path
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports bad arguments in one line, and suggests the near spelling of a flag."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, extra = super().parse_known_args(args, namespace)
+        if extra and extra[0].startswith("--"):
+            flag = extra[0].partition("=")[0]
+            raise InputError(
+                f"Unknown flag {flag}. {suggestion(flag, self._option_string_actions)}"
+            )
+        return parsed, extra
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="funcspace", description=funcspace.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=funcspace.__version__)
+    questions = parser.add_subparsers(title="questions", metavar="QUESTION", required=True)
+    for entry in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{entry.name}")
+        name = entry.name.replace("_", "-")
+        command = questions.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        output = command.add_argument_group("output")
+        output.add_argument("--json", action="store_true", help="write JSON alone to stdout")
+        output.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Answer one command line and return its exit status."""
+    arguments = list(arguments) or ["--help"]
+    arguments[0] = arguments[0].replace("_", "-")  # a question may be spelt as in Python
+    try:
+        args = build_parser().parse_args(arguments)
+        for name in ("csv", "out", "plot"):
+            if getattr(args, name, None):
+                writable_path(getattr(args, name))
+        output = args.run(args)
+        show(output, as_json=args.json, csv=args.csv)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError) as error:
+        print(f"funcspace: {error}", file=sys.stderr)
+        return BAD_INPUT
+    return INTERRUPTED if output.interrupted else 0
+
+
+def main() -> int:
+    # funcspace runs BLAS on one thread per block; idle BLAS threads would only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    warnings.formatwarning = lambda message, *rest, **more: f"funcspace: warning: {message}\n"
+    try:
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        print("funcspace: interrupted", file=sys.stderr)
+        status = INTERRUPTED
+    if status == INTERRUPTED:
+        sys.stdout.flush()
+        os._exit(status)  # a normal exit would wait for a thread that is still compiling
+    return status

@@ -1,0 +1,27 @@
+"""The error and the warning that funcspace raises, and help in wording them."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input, or work past a stated limit. The message names the cause and the way out."""
+
+
+class AccuracyWarning(UserWarning):
+    """The error asked for was not reached within the work allowed."""
+
+
+def shown(value: object) -> str:
+    """Return a value as a message quotes it, cut short if it is long."""
+    return reprlib.repr(value)
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the choice nearest to a misspelt word, or all of them."""
+    options = list(choices)
+    near = difflib.get_close_matches(str(word).lower()[:100], options, n=1)
+    if near:
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from {', '.join(options)}."

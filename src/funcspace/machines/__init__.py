@@ -1,0 +1,1 @@
+"""Immutable descriptions of random networks and circuits."""

@@ -1,0 +1,1 @@
+"""Activations: the built-in ones, users' own functions, and their names."""

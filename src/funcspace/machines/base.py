@@ -1,0 +1,100 @@
+"""What networks and circuits share: copies with changes, and TOML and JSON."""
+
+import dataclasses
+import json
+import math
+import tomllib
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from funcspace import checks
+from funcspace.errors import InputError, shown, suggestion
+from funcspace.runtime.files import FilePath, write_text
+
+MAX_DEPTH = 100_000
+MAX_WIDTH = 10**9
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    """An ensemble of random networks or circuits."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return self.from_dict(self._fields() | changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as plain values. An infinite width is left out."""
+        fields = self._fields() | self._saved_fields()
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.to_dict())
+
+    def save(self, path: FilePath) -> None:
+        """Write the machine as JSON if the name ends in .json, else as TOML."""
+        write_text(path, self.to_json() if is_json_file(path) else self.to_toml())
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        known = {field.name: field for field in dataclasses.fields(cls)}
+        kind = cls.__name__.lower()
+        for key in fields:
+            if key not in known:
+                raise InputError(f"A {kind} has no field {shown(key)}. {suggestion(key, known)}")
+        for name, field in known.items():
+            if field.default is dataclasses.MISSING and name not in fields:
+                raise InputError(f"A {kind} needs the field {name!r}.")
+        return cls(**fields)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls.from_dict(parse_fields(text, "JSON"))
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        return cls.from_dict(parse_fields(text, "TOML"))
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def _saved_fields(self) -> dict[str, Any]:
+        """Return the fields that a file holds in another form."""
+        return {}
+
+    def _settle(self, **fields: Any) -> None:
+        """Store checked fields while the frozen object is being made."""
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+
+def is_json_file(path: FilePath) -> bool:
+    return str(path).lower().endswith(".json")
+
+
+def parse_fields(text: str, language: str) -> dict[str, Any]:
+    """Read a machine's fields, at the top level or in a table named `machine`."""
+    parse: Callable[[str], Any] = json.loads if language == "JSON" else tomllib.loads
+    try:
+        fields = parse(text)
+    except (ValueError, RecursionError) as cause:
+        raise InputError(
+            f"The machine is not valid {language}: {cause}. Names and truth tables need quotes."
+        ) from None
+    if isinstance(fields, dict) and list(fields) == ["machine"]:
+        fields = fields["machine"]
+    if not isinstance(fields, dict):
+        raise InputError(f"A machine must be a table of fields, got {shown(fields)}.")
+    return fields
+
+
+def checked_single_width(width: Any) -> int | None:
+    """Accept a positive integer, or None or infinity for infinite width."""
+    if width is None or (isinstance(width, float | str) and width in (math.inf, "inf")):
+        return None
+    return checks.integer("width", width, 1, MAX_WIDTH)

@@ -1,0 +1,1 @@
+"""Scalar mathematics that vectorises in compiled loops."""

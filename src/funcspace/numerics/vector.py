@@ -1,0 +1,149 @@
+"""Elementary functions for compiled CPU loops, in float32 and float64.
+
+A call into the C library stops a loop from vectorising, so these are branch-free polynomials.
+All are good to a few units in the last place. Loops reach them through `elementary`.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from funcspace.numerics import fits
+from funcspace.runtime.compiled import inlined
+
+_EXPM1_DOUBLE = tuple(1 / math.factorial(k) for k in range(2, 14))
+_EXPM1_SINGLE = _EXPM1_DOUBLE[:6]
+_ATANH_DOUBLE = tuple(2 / k for k in range(1, 23, 2))
+_ATANH_SINGLE = _ATANH_DOUBLE[:5]
+# log 2 in two parts; the first has few enough bits that its multiples are exact.
+_LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469058e-4
+
+
+@intrinsic
+def like(context: Any, x: Any, value: Any) -> Any:
+    """Cast a value to the type of x."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, x)
+
+    return x(x, value), generate
+
+
+@intrinsic
+def horner(context: Any, x: Any, coefficients: Any) -> Any:
+    """Evaluate a polynomial in the type of x, as even and odd halves that run side by side."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def add_product(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+        terms = [
+            context.cast(builder, builder.extract_value(args[1], k), kind, x)
+            for k, kind in enumerate(coefficients)
+        ]
+        square = builder.fmul(args[0], args[0])
+        halves = []
+        for half in (terms[1::2], terms[::2]):
+            total = half.pop()
+            for term in reversed(half):
+                total = add_product(total, square, term)
+            halves.append(total)
+        return add_product(halves[0], args[0], halves[1])
+
+    return x(x, coefficients), generate
+
+
+@intrinsic
+def is_single(context: Any, x: Any) -> Any:
+    """Tell at compile time whether x is a float32."""
+    return types.boolean(x), lambda *_: ir.Constant(ir.IntType(1), x == types.float32)
+
+
+def _layout(x: Any) -> tuple[ir.IntType, int, int]:
+    """Return a float type's integer twin, its mantissa bits and its exponent bias."""
+    return (ir.IntType(32), 23, 127) if x == types.float32 else (ir.IntType(64), 52, 1023)
+
+
+@intrinsic
+def _round(context: Any, x: Any) -> Any:
+    """Return the whole number k nearest to x, and 2^k, which must be a normal number."""
+    word, mantissa, bias = _layout(x)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Adding this pushes the fraction out and leaves k + bias in the lowest bits.
+        shift = args[0].type(1.5 * 2.0**mantissa + bias)
+        shifted = builder.fadd(args[0], shift)
+        bits = builder.shl(builder.bitcast(shifted, word), word(mantissa))
+        parts = [builder.fsub(shifted, shift), builder.bitcast(bits, args[0].type)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(x, 2)(x), generate
+
+
+@intrinsic
+def _split(context: Any, x: Any) -> Any:
+    """Return k and m with x = 2^k m and m between √½ and √2, for a positive normal x."""
+    word, mantissa, _ = _layout(x)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real, bits = args[0].type, builder.bitcast(args[0], word)
+        above = builder.sub(bits, builder.bitcast(real(math.sqrt(0.5)), word))
+        k = builder.ashr(above, word(mantissa))
+        m = builder.bitcast(builder.sub(bits, builder.shl(k, word(mantissa))), real)
+        return context.make_tuple(builder, signature.return_type, [builder.sitofp(k, real), m])
+
+    return types.UniTuple(x, 2)(x), generate
+
+
+@inlined
+def _reduce(x: Any) -> tuple[Any, Any]:
+    """Return 2^k and p with exp(x) = 2^k (1 + p). Beyond the normal range, x is clipped."""
+    edge = like(x, 87.0 if is_single(x) else 708.0)
+    x = edge if x > edge else (-edge if x < -edge else x)
+    k, power = _round(x * like(x, 1 / math.log(2)))
+    r = x - k * like(x, _LOG2_HIGH) - k * like(x, _LOG2_LOW)
+    tail = horner(r, _EXPM1_SINGLE) if is_single(x) else horner(r, _EXPM1_DOUBLE)
+    return power, r + r * r * tail
+
+
+def exp(x: Any) -> Any:
+    power, p = _reduce(x)
+    return power + power * p
+
+
+@inlined
+def expm1(x: Any) -> Any:
+    power, p = _reduce(x)
+    return (power - like(x, 1)) + power * p
+
+
+def log(x: Any) -> Any:
+    k, m = _split(x)
+    s = (m - like(x, 1)) / (m + like(x, 1))
+    series = horner(s * s, _ATANH_SINGLE) if is_single(x) else horner(s * s, _ATANH_DOUBLE)
+    return k * like(x, math.log(2)) + s * series
+
+
+def tanh(x: Any) -> Any:
+    grown = expm1(x + x)
+    return grown / (grown + like(x, 2))
+
+
+def erf(x: Any) -> Any:
+    edge = like(x, 4.0 if is_single(x) else 6.0)  # erf rounds to 1 from here on
+    size = edge if abs(x) > edge else abs(x)
+    if is_single(x):
+        rate = horner(size, fits.ERF_SINGLE)
+    else:
+        rate = size + horner((size - like(x, 2)) / (size + like(x, 2)), fits.ERF_DOUBLE)
+    return math.copysign(expm1(-size * rate), x)
+
+
+def arctan2(y: Any, x: Any) -> Any:
+    steep = abs(y) > x
+    ratio = (x if steep else abs(y)) / (abs(y) if steep else x)
+    angle = ratio * horner(like(x, 2) * ratio * ratio - like(x, 1), fits.ARCTANGENT)
+    return math.copysign(like(x, math.pi / 2) - angle if steep else angle, y)

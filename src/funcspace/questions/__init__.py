@@ -1,0 +1,1 @@
+"""The public calls: each checks its input, chooses a solver and wraps the answer."""

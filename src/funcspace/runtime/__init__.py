@@ -1,0 +1,1 @@
+"""How work runs: compilation, threads, random streams, memory, progress and files."""

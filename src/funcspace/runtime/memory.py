@@ -1,0 +1,44 @@
+"""Refusing work that would not fit in memory, before it starts."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from funcspace.errors import InputError
+
+ALWAYS_FITS = 64 * 2**20
+# A container's or batch job's limit, under control groups of version 2 and 1.
+_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def available_bytes() -> int:
+    """Return how much more memory this process can take."""
+    import psutil
+
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
+    for path in _LIMIT_FILES:
+        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+            room.append(int(Path(path).read_text()) - used.rss)
+    if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        room.append(cap - used.vms)
+    return max(0, min(room))
+
+
+def require_memory(needed: float, what: str, way_out: Callable[[int], str]) -> None:
+    """Refuse `what` unless `needed` bytes are free; `way_out(free)` says what would fit."""
+    if needed > ALWAYS_FITS and needed > (free := available_bytes()):
+        raise InputError(
+            f"{what} needs {in_words(needed)} of memory, but {in_words(free)} is free. "
+            + way_out(free)
+        )
+
+
+def in_words(size: float) -> str:
+    """Write a number of bytes as, say, "2 TB"."""
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} PB"

@@ -1,0 +1,62 @@
+"""Progress of long work, on stderr and only if that is a terminal."""
+
+import functools
+import sys
+import time
+from typing import Any, Self
+
+QUIET_SECONDS = 0.5
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+@functools.cache
+def announce_compilation() -> None:
+    """Say, once, why this run is slow."""
+    if _on_terminal():
+        print("Compiling for this processor; later runs reuse the result.", file=sys.stderr)
+
+
+class Progress:
+    """A bar that appears once the work has lasted a moment, and vanishes when it ends."""
+
+    def __init__(self, label: str, *, visible: bool = True) -> None:
+        self._label = label
+        self._visible = visible and _on_terminal()
+        self._start = time.monotonic()
+        self._bar: Any = None
+
+    def update(self, fraction: float, note: str = "") -> None:
+        """Show the share of the work that is done, and a note such as the error so far."""
+        if not self._visible or time.monotonic() - self._start < QUIET_SECONDS:
+            return
+        if self._bar is None:
+            self._bar = _start_bar(self._label)
+        self._bar.update(self._bar.task_ids[0], completed=min(fraction, 1.0), note=note)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+
+def _start_bar(label: str) -> Any:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task(label, total=1.0, note="")
+    bar.start()
+    return bar

@@ -1,0 +1,1 @@
+"""The methods: checked machines and arrays in, numbers out."""

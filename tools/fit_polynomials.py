@@ -1,0 +1,56 @@
+"""Print src/funcspace/numerics/fits.py: Chebyshev fits, made in 60-digit arithmetic."""
+
+import mpmath as mp
+
+mp.mp.dps = 60
+
+
+def angle(t):
+    y = (t + 1) / 2
+    return mp.acos(1 - y) / (mp.pi * mp.sqrt(y))
+
+
+def angle_excess(t):
+    y = (t + 1) / 2
+    return (mp.sqrt(y * (2 - y)) - (1 - y) * mp.acos(1 - y)) / (mp.pi * y**1.5)
+
+
+def arctangent(t):
+    x = mp.sqrt((t + 1) / 2)
+    return mp.atan(x) / x
+
+
+def erf_exponent(x):
+    return -mp.log(mp.erfc(x)) / x
+
+
+FITS = [
+    ("ANGLE", "acos(1 − y) / (π √y), in 2y − 1", angle, [-1, 1], 19),
+    (
+        "ANGLE_EXCESS",
+        "(sin θ − θ cos θ) / (π y^1.5) at cos θ = 1 − y, in 2y − 1",
+        angle_excess,
+        [-1, 1],
+        17,
+    ),
+    ("ARCTANGENT", "atan(x) / x, in 2x² − 1", arctangent, [-1, 1], 21),
+    ("ERF_SINGLE", "−log(erfc x) / x, in x from 0 to 4", erf_exponent, [0, 4], 11),
+    (
+        "ERF_DOUBLE",
+        "−log(erfc x) / x − x, in (x − 2) / (x + 2), for x from 0 to 6",
+        lambda t: erf_exponent(x := 2 * (1 + t) / (1 - t)) - x,
+        [-1, 0.5],
+        24,
+    ),
+]
+
+print('"""Polynomial coefficients, lowest power first. Made by tools/fit_polynomials.py."""\n')
+print("# fmt: off")
+for name, meaning, function, interval, terms in FITS:
+    nodes = [(1 + mp.cos(mp.pi * (k + 0.5) / terms)) / 2 for k in range(terms)]
+    points = [interval[0] + (interval[1] - interval[0]) * node for node in nodes]
+    powers = mp.matrix([[x**k for k in range(terms)] for x in points])
+    fit = [repr(float(c)) for c in mp.lu_solve(powers, mp.matrix(list(map(function, points))))]
+    lines = "".join(f"    {', '.join(fit[k : k + 3])},\n" for k in range(0, terms, 3))
+    print(f"# {meaning}\n{name} = (\n{lines})")
+print("# fmt: on")
