@@ -16,7 +16,7 @@ def _refuse(constant):
 
 @pytest.fixture
 def cli(capsys):
-    """Run a command line in this process; the result has status, out, err and, with --json, data."""
+    """Run a command line in this process, for its status, out, err and, with --json, data."""
 
     def call(line, *more):
         arguments = [*line.split(), *map(str, more)]

@@ -25,7 +25,8 @@ def integer(name: str, value: Any, low: int = 0, high: int | None = None) -> int
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Accept a finite number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e308:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and value == value and abs(value) != math.inf and abs(int(value)) < 10**308):
         raise InputError(f"{name} must be a finite number, got {shown(value)}.")
     real = float(value)
     if real < low:

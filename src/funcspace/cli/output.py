@@ -87,7 +87,7 @@ def _csv(output: Output) -> str:
         header += [name, "stderr" if sum(split) == 1 else f"{name} stderr"] if two else [name]
     writer.writerow(map(_inert, header))
     for row in rows:
-        cells = []
+        cells: list[Any] = []
         for cell, two in zip(row, split, strict=True):
             if isinstance(cell, Estimate):
                 cells += [cell.value, cell.stderr]
