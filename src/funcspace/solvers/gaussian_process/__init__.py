@@ -1,0 +1,1 @@
+"""Gaussian-process regression: evidence, prediction and leave-one-out errors at infinite width."""

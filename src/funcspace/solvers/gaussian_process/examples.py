@@ -1,0 +1,76 @@
+"""Training examples with equal rows merged, which takes their singularity out of the kernel.
+
+Turn the targets of c equal rows into √c times their mean and c − 1 contrasts. The turn is
+orthogonal, so the noise stays white, and the contrasts hold nothing but noise.
+"""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from funcspace.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Distinct rows, and targets with a column per output.
+
+    Attributes:
+        x: The distinct rows, in order of first appearance.
+        y: √count times the mean target of each distinct row.
+        group: For each original row, the index of its distinct row.
+        root_counts: √count for each distinct row.
+        scatter: Each original target less the mean of its group.
+    """
+
+    x: Any
+    y: Any
+    group: Any
+    root_counts: Any
+    scatter: Any
+
+    @classmethod
+    def merged(cls, x: Any, y: Any) -> Self:
+        """Merge the equal rows of x; y has shape (rows, outputs)."""
+        xp = namespace(x)
+        seen: dict[bytes, int] = {}
+        labels = [seen.setdefault((row + 0.0).tobytes(), len(seen)) for row in x]  # −0 is 0
+        group = xp.asarray(labels)
+        if len(seen) == len(x):
+            return cls(x, y, group, xp.ones(len(x)), xp.zeros_like(y))
+        _, first, counts = xp.unique(group, return_index=True, return_counts=True)
+        offsets = y - y[first][group]  # so that equal targets leave a scatter of exactly 0
+        shifts = xp.stack([xp.bincount(group, column) / counts for column in offsets.T], axis=1)
+        roots = xp.sqrt(counts)
+        return cls(
+            x[first], (y[first] + shifts) * roots[:, None], group, roots, offsets - shifts[group]
+        )
+
+    @property
+    def copies(self) -> int:
+        """How many rows repeat an earlier one."""
+        return len(self.group) - len(self.x)
+
+    def weighted(self, kernel: Any) -> Any:
+        """Turn the distinct rows' kernel, in place, into the covariance of `y`."""
+        if self.copies:
+            for row, root in zip(kernel, self.root_counts, strict=True):
+                row *= root * self.root_counts
+        return kernel
+
+    def require_agreement(self) -> None:
+        """Refuse equal rows with different targets, which no function fits."""
+        spread = abs(self.scatter).max(axis=1)
+        if spread.any():
+            rows = (self.group == self.group[spread.argmax()]).nonzero()[0]
+            unlike = (self.scatter[rows] != self.scatter[rows[0]]).any(axis=1)
+            raise InputError(
+                f"Rows {int(rows[0])} and {int(rows[unlike][0])} of x (counting from 0) are equal "
+                "but their targets differ, so nothing fits them at beta=inf. Give a finite beta."
+            )
+
+
+def namespace(array: Any) -> Any:
+    """Return the library that an array belongs to: NumPy, or one with the same interface."""
+    return np if isinstance(array, np.ndarray) else __import__(type(array).__module__.split(".")[0])
