@@ -77,6 +77,8 @@ class Network(Machine):
             random_first_layer=checks.flag("random_first_layer", random_first_layer),
             weights=checks.choice("weights", weights, ("normal", "uniform")),
         )
+        if 0 < self.sigma_b < 1 / MAX_SIGMA:
+            raise InputError(f"sigma_b must be 0 or at least {1 / MAX_SIGMA:g}, got {sigma_b:g}.")
         if self.recurrent and len(set(self.hidden_widths)) > 1:
             raise InputError(
                 f"A recurrent network shares one square matrix, but width is {shown(width)}. "

@@ -67,7 +67,8 @@ class UserActivation:
     def slope(self, x: np.ndarray) -> np.ndarray:
         """Return the derivative by central differences, good to about 1e-10."""
         wide = x.astype(np.float64)
-        step = 1e-6 * (1 + abs(wide))
+        # The step never reaches across zero, where most kinks are.
+        step = 6e-6 * np.where(wide == 0, 1, np.minimum(abs(wide), 1 + abs(wide) / 100))
         return ((self.value(wide + step) - self.value(wide - step)) / (2 * step)).astype(x.dtype)
 
     @property
