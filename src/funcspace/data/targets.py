@@ -1,0 +1,102 @@
+"""Targets as classes or as numbers, and the matrix that a regression fits."""
+
+import dataclasses
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from funcspace import checks
+from funcspace.errors import InputError, shown
+
+TASKS = ("auto", "classification", "regression")
+MAX_CLASSES = 5000
+MAX_NUMBERED_CLASSES = 26
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """Checked targets.
+
+    Attributes:
+        values: Numbers of any shape with a row per example, or each row's index into `classes`.
+        classes: The sorted labels, or None for regression.
+    """
+
+    values: np.ndarray
+    classes: np.ndarray | None = None
+
+    @classmethod
+    def checked(cls, y: Any, rows: int, task: str = "auto", *, guess: bool = True) -> Self:
+        """Check y. With "auto", words and booleans are classes, and numbers may be if `guess`."""
+        checks.choice("task", task, TASKS)
+        labels = _labels(y)
+        if labels.ndim not in (1, 2) or len(labels) != rows or labels.size == 0:
+            raise InputError(
+                f"x has {rows:,} rows and needs a target for each, but y has shape {labels.shape}."
+            )
+        if task == "auto":
+            named = labels.dtype.kind in "bO" and labels.size == rows
+            task = TASKS[1] if named or (guess and looks_like_classes(labels)) else TASKS[2]
+        if task == "regression":
+            if labels.dtype == object:
+                raise InputError(f"Regression needs numbers, but y holds {shown(labels.flat[0])}.")
+            return cls(labels.astype(float))
+        if labels.size != rows:
+            raise InputError(f"Classes need one label a row, but y has shape {labels.shape}.")
+        classes, codes = np.unique(labels.ravel(), return_inverse=True)
+        if len(classes) > min(MAX_CLASSES, max(MAX_NUMBERED_CLASSES, 0.9 * rows)):
+            raise InputError(
+                f"y has {len(classes):,} classes in {rows:,} rows, such as {shown(classes[0])}. "
+                "Choose a target whose labels repeat, or one of plain numbers."
+            )
+        return cls(codes, classes)
+
+    def matrix(self) -> np.ndarray:
+        """Return a column per output: the numbers, or one-hot labels less 1 / classes."""
+        if self.classes is None:
+            return self.values.reshape(len(self.values), -1)
+        return (self.values[:, None] == np.arange(len(self.classes))) - 1 / len(self.classes)
+
+    def spins(self) -> np.ndarray:
+        """Return two classes as +1 and −1, the first class being +1 unless it is −1 itself."""
+        assert self.classes is not None
+        return (1.0 - 2.0 * self.values) * (-1 if self.classes[0] == -1 else 1)
+
+    def scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and standard deviation of each output; a constant one gets 1."""
+        matrix = self.matrix()
+        size = np.abs(matrix).max(axis=0).clip(1e-300)
+        spread = (matrix / size).std(axis=0) * size
+        return matrix.mean(axis=0), np.where(np.ptp(matrix, axis=0) > 0, spread, 1.0)
+
+
+def looks_like_classes(numbers: np.ndarray) -> bool:
+    """Tell whether numbers are labels: two values, or a short run of integers that all recur."""
+    if numbers.size != len(numbers) or numbers.dtype == object:
+        return False
+    levels = np.unique(numbers).astype(float)
+    if len(levels) == 2:
+        return True
+    consecutive = bool((levels == np.round(levels[0]) + np.arange(len(levels))).all())
+    short = 2 < len(levels) <= min(MAX_NUMBERED_CLASSES, len(numbers) // 3)
+    return consecutive and short and abs(levels[0]) <= 1
+
+
+def _labels(y: Any) -> np.ndarray:
+    """Return finite numbers, booleans, or strings as objects."""
+    try:
+        labels = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
+    except ValueError:
+        raise InputError(f"y must be a rectangular array, got {shown(y)}.") from None
+    if labels.dtype.kind in "OUST":
+        cells = labels.astype(str if labels.dtype.kind == "S" else object).ravel().tolist()
+        if any(isinstance(cell, str) for cell in cells):
+            for row, cell in enumerate(cells):
+                if not isinstance(cell, str):
+                    raise InputError(f"y[{row}] is {shown(cell)}, among words. Fill or drop it.")
+            return np.array(cells, dtype=object).reshape(labels.shape)
+        if all(isinstance(cell, Real | np.bool_) for cell in cells):
+            labels = np.array(cells).reshape(labels.shape)
+    numbers = checks.finite_array("y", y if np.ma.is_masked(y) else labels)
+    return labels if labels.dtype.kind in "biu" else numbers
