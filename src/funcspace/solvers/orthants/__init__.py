@@ -1,0 +1,1 @@
+"""Probabilities of functions under a Gaussian field: how likely its signs are."""

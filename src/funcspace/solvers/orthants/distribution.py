@@ -1,0 +1,105 @@
+"""The probability of every function under a Gaussian network, one symmetry class at a time."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from funcspace.boolean.patterns import unpacked
+from funcspace.boolean.symmetry import MAX_LISTED, ListedClasses, symmetry_classes
+from funcspace.errors import InputError
+from funcspace.estimate import Estimate, Kind
+from funcspace.machines.network import Network
+from funcspace.runtime.effort import Effort
+from funcspace.solvers.law import ClassLaw, Law
+from funcspace.solvers.orthants.field import Field
+from funcspace.solvers.orthants.networks import fields_on_cube, restriction, why_impossible
+from funcspace.solvers.orthants.orthant import log_orthants
+from funcspace.solvers.orthants.strategy import EXACT, METHODS
+
+DEFAULT_ERROR = 0.003
+SAMPLED = "Gaussian orthants by importance sampling"
+
+
+def distributions(network: Network, n: int, depths: Sequence[int], effort: Effort) -> list[Law]:
+    """Return the law of functions of n variables at each depth."""
+    most = MAX_LISTED if network.inputs == "binary" else MAX_LISTED + 1
+    if n > most:
+        raise InputError(
+            f"n = {n} has too many functions to list: this network's distribution goes up to "
+            f"n = {most}. Ask for entropy, log_probability or sample instead."
+        )
+    error = effort.error or DEFAULT_ERROR
+    fields = zip(depths, fields_on_cube(network, n, depths, effort.runner), strict=True)
+    if n > MAX_LISTED:
+        from funcspace.solvers.orthants.five import refined_law
+
+        return [refined_law(network.at_depth(d), f, effort.part(d, error=error)) for d, f in fields]
+    laws: list[Law] = []
+    for depth, field in fields:
+        classes = classes_of(network, field, n)
+        errors = np.full(len(classes.sizes), error)
+        results = class_results(field, classes, errors, effort.part(depth))
+        laws.append(class_law(network.at_depth(depth), field, classes, results))
+    return laws
+
+
+def classes_of(network: Network, field: Field, n: int) -> ListedClasses:
+    """Return the classes of functions that the network makes equally likely."""
+    alive = bool((field.source >= 0).all())
+    return symmetry_classes(n, negate_inputs=network.inputs != "binary", negate_output=alive)
+
+
+def class_results(
+    field: Field, classes: ListedClasses, errors: np.ndarray, effort: Effort
+) -> np.ndarray:
+    """Estimate one function of each class."""
+    return log_orthants(field, unpacked(classes.representatives, len(field.source)), errors, effort)
+
+
+def class_law(
+    network: Network, field: Field, classes: ListedClasses, results: np.ndarray
+) -> ClassLaw:
+    """Normalise the classes' estimates, and add their entropy."""
+    log_p, stderr, entropy, entropy_error = normalised(results, classes.sizes)
+    converged = bool(results["converged"].all())
+    exact = bool((results["method"] == EXACT).all())
+    method, note = METHODS[EXACT] if exact else SAMPLED, restriction(network, field)
+    if not converged:
+        note = f"Raise max_draws, or allow a larger error. {note}".strip()
+    if not exact:  # an error cannot be smaller than rounding
+        stderr, entropy_error = np.maximum(stderr, 1e-14), max(entropy_error, 1e-14)
+    kind: Kind = "exact" if exact else "sampled"
+    total = Estimate(entropy, entropy_error, method, kind, note, converged)
+    reason = functools.partial(why_impossible, network, field, None, "pattern")
+    n = len(field.source).bit_length() - 1
+    return ClassLaw(n, classes, log_p, stderr, total, method, kind, reason, note, converged)
+
+
+def normalised(
+    results: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """Return log probabilities that sum to 1, their errors, and the entropy with its error.
+
+    Each class gives way in proportion to its variance, as in least squares, so no error grows.
+    """
+    log_p, variance = results["value"].copy(), results["stderr"] ** 2
+    live = log_p > -np.inf
+    own, variance, sizes = log_p[live], variance[live], sizes[live]
+    mass = sizes * np.exp(own)
+    shared = mass * variance  # the covariance of each logarithm with the total
+    total_variance = max(mass @ shared, 1e-300)
+    own -= shared * (mass.sum() - 1) / total_variance
+    own -= math.log(sizes @ np.exp(own))
+    mass = sizes * np.exp(own)
+    entropy = -float(mass @ own)
+    slope = mass * (own + 1)
+    slope -= mass * (slope @ shared) / total_variance
+    stderr = np.where(live, 0.0, results["stderr"])
+    # The other classes' share of the variance, summed so that the largest class keeps its digits.
+    others = total_variance - mass * shared
+    largest = np.argmax(mass * shared)
+    others[largest] = np.delete(mass * shared, largest).sum()
+    log_p[live], stderr[live] = own, np.sqrt(variance * others / total_variance)
+    return log_p, stderr, entropy, math.sqrt(slope**2 @ variance)

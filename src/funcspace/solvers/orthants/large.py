@@ -1,0 +1,94 @@
+"""The linear algebra of expectation propagation for large problems, in tiles on threads."""
+
+import numpy as np
+
+from funcspace.numerics import cholesky, lapack
+from funcspace.runtime.runner import Runner, spans
+
+MAX_CONDITION = 1e9  # up to here the inverse of the covariance keeps enough digits
+
+
+def inverse_covariance(factor: np.ndarray, runner: Runner) -> np.ndarray | None:
+    """Return (AAᵀ)⁻¹ if A is a well-conditioned lower triangle, and otherwise None."""
+    size, rank = factor.shape
+    if size != rank or any(factor[i, i + 1 :].any() for i in range(size)):
+        return None
+    inverse = cholesky.inverse(factor, runner)
+    # The sites pin down a mode that all rows share, so its large variance does no harm.
+    spread = np.einsum("ij,ij->i", factor[:, 1:], factor[:, 1:]).max()
+    return inverse if inverse.diagonal().max() * spread < MAX_CONDITION else None
+
+
+class LargePosteriors:
+    """Does the job of `SmallPosteriors`. Given `precision`, it needs under a third of the work."""
+
+    def __init__(self, factor: np.ndarray, precision: np.ndarray | None, runner: Runner) -> None:
+        self.size, self.rank = factor.shape
+        self._factor, self._precision, self._runner = factor, precision, runner
+
+    def marginals(self, tau: np.ndarray, nu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, variance = zip(*map(self._marginals, tau, nu), strict=True)
+        return np.array(mean), np.array(variance)
+
+    def pivoted(
+        self, tau: np.ndarray, nu: np.ndarray, tolerance: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        (sites,), (pull,) = tau, nu  # one at a time, to bound the memory
+        covariance, log_det = self._covariance(sites)
+        mean = covariance @ pull
+        scale = np.sqrt(mean**2 + 0.01 * covariance.diagonal())
+        covariance /= scale
+        covariance /= scale[:, None]
+        lower, _ = cholesky.pivoted(covariance, tolerance, self._runner)
+        lower *= scale[:, None]
+        return mean[None], np.array([log_det]), lower[None]
+
+    def _marginals(self, tau: np.ndarray, nu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._precision is None:
+            root, _ = whitened(self._factor, tau, self._runner)
+            return root @ (nu @ root), np.einsum("ij,ij->i", root, root)
+        lower = self._factored(self._precision, tau)
+        mean = cholesky.solve(lower, nu[None].copy(), self._runner)[0]
+        return mean, cholesky.inverse_diagonal(lower, self._runner)
+
+    def _covariance(self, tau: np.ndarray) -> tuple[np.ndarray, float]:
+        if self._precision is None:
+            root, lower = whitened(self._factor, tau, self._runner)
+            return gram(root, self._runner), _log_det(lower)
+        lower = self._factored(self._precision, tau)
+        return cholesky.inverse(lower, self._runner), _log_det(lower) + _log_det(self._factor)
+
+    def _factored(self, precision: np.ndarray, tau: np.ndarray) -> np.ndarray:
+        matrix = precision.copy()
+        np.fill_diagonal(matrix, precision.diagonal() + tau)
+        return _cholesky(matrix, self._runner)
+
+
+def whitened(factor: np.ndarray, tau: np.ndarray, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
+    """Return B = AU⁻¹ and Uᵀ (a lower triangle), where UᵀU = I + AᵀTA."""
+    matrix = gram((factor * np.sqrt(tau)[:, None]).T, runner)
+    np.fill_diagonal(matrix, matrix.diagonal() + 1)
+    lower = _cholesky(matrix, runner)
+    return cholesky.solve_lower(lower, factor.copy(), runner), lower
+
+
+def gram(rows: np.ndarray, runner: Runner) -> np.ndarray:
+    """Return the products of all pairs of rows."""
+    result = np.zeros((len(rows), len(rows)))
+
+    def fill(strip: slice) -> None:
+        lapack.gemm(result[strip, strip.start :], rows[strip], rows[strip.start :].T, 1.0)
+
+    runner.each(fill, spans(len(rows), cholesky.TILE))
+    cholesky.restore(result, result.diagonal().copy())
+    return result
+
+
+def _cholesky(matrix: np.ndarray, runner: Runner) -> np.ndarray:
+    if not cholesky.factor(matrix, runner):
+        raise np.linalg.LinAlgError("The sites are too sharp for double precision.")
+    return matrix
+
+
+def _log_det(lower: np.ndarray) -> float:
+    return float(np.log(abs(lower.diagonal())).sum())

@@ -1,0 +1,113 @@
+"""Expectation propagation: a Gaussian close to the field given its signs.
+
+Each constraint s·x > 0 is replaced by a site exp(νx − τx²/2). The result only guides samplers,
+so loose convergence costs variance and never bias.
+"""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from funcspace.numerics.elementary import sqrt, where
+from funcspace.numerics.normal import moments_above
+from funcspace.runtime.compiled import compiled, inlined
+
+TOLERANCE = 0.1  # on each row's mean, in standard deviations, and on its relative variance
+MAX_SWEEPS = 200
+FIRST_DAMPING, MAX_DAMPING = 0.85, 1.0  # the share of the way to the matched sites that is taken
+
+
+class Posteriors(Protocol):
+    """The linear algebra. Sites, means and variances have shape (problems, rows)."""
+
+    size: int
+    rank: int
+
+    def marginals(self, tau: np.ndarray, nu: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def pivoted(
+        self, tau: np.ndarray, nu: np.ndarray, tolerance: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+
+
+class Sites(NamedTuple):
+    """The sites of several problems, and the mean field that they give."""
+
+    tau: np.ndarray
+    nu: np.ndarray
+    mean: np.ndarray
+
+    def of(self, problems: Any) -> "Sites":
+        return Sites(self.tau[problems], self.nu[problems], self.mean[problems])
+
+    def softened(self, share: Any) -> "Sites":
+        """Keep the mean but only a share of each site's precision, which widens the Gaussian."""
+        return Sites(share * self.tau, self.nu - (1 - share) * self.tau * self.mean, self.mean)
+
+
+def fit_sites(posteriors: Posteriors, signs: np.ndarray, rough: bool = False) -> Sites:
+    """Update all sites at once until they settle. Without them, each row has variance 1."""
+    count, size = signs.shape
+    sites = Sites(*np.zeros((3, count, size)))
+    mean, variance = np.zeros(signs.shape), np.ones(signs.shape)
+    active, damping = np.arange(count), np.full(count, FIRST_DAMPING)
+    before, drift = variance.copy(), np.zeros(signs.shape)
+    for _ in range(MAX_SWEEPS):
+        new, mismatch = np.empty((3, len(active), size)), np.empty(len(active))
+        _update(active, signs, mean, variance, *sites, before, drift, damping, new, mismatch)
+        if not (going := mismatch > TOLERANCE * (3 if rough else 1)).any():
+            break
+        active, tau, nu = active[going], new[0, going], new[1, going]
+        try:
+            mean, variance = posteriors.marginals(tau, nu)
+        except np.linalg.LinAlgError:
+            break  # the last sites that worked will do
+        sites.tau[active], sites.nu[active] = tau, nu
+    return sites
+
+
+@inlined
+def matched_site(sign: Any, mean: Any, variance: Any, tau: Any, nu: Any) -> tuple[Any, Any, Any]:
+    """Return the τ and ν that match a row's true moments, and how far off it is now."""
+    kept = 1 - tau * variance
+    cavity = variance / where(kept > 1e-9, kept, 1e-9)
+    spread = sqrt(cavity)
+    z = sign * (mean / variance - nu) * spread
+    m, w = moments_above(-z)
+    off_mean = abs(m * spread - sign * mean) / sqrt(variance)
+    off_variance = abs(w * cavity / variance - 1)
+    mismatch = where(off_mean > off_variance, off_mean, off_variance)
+    return (1 / w - 1) / cavity, sign * (m / w - z) / spread, mismatch
+
+
+@compiled
+def _update(
+    active: np.ndarray, signs: np.ndarray, mean: np.ndarray, variance: np.ndarray, tau: np.ndarray,
+    nu: np.ndarray, last_mean: np.ndarray, last_variance: np.ndarray, last_move: np.ndarray,
+    damping: np.ndarray, new: np.ndarray, mismatch: np.ndarray,
+) -> None:  # fmt: skip
+    """Put the next sites into `new`, and say how far each active problem is from settled."""
+    for a, f in enumerate(active):
+        new_tau, new_nu, off, move = new[0, a], new[1, a], new[2, a], last_move[f]
+        s, m, v, t, n = signs[f], mean[a], variance[a], tau[f], nu[f]
+        for i in range(len(s)):
+            new_tau[i], new_nu[i], off[i] = matched_site(s[i], m[i], v[i], t[i], n[i])
+        # A thousand rows that each nearly match can still move their common mode a long way,
+        # so the last sweep's movement counts too.
+        worst = onward = previous = total = 0.0
+        for i in range(len(s)):
+            moved = (m[i] - last_mean[f, i]) / math.sqrt(v[i]) / damping[f]
+            narrowed = (v[i] / last_variance[f, i] - 1) / damping[f]
+            worst = max(worst, off[i], abs(moved), abs(narrowed))
+            onward, previous = onward + moved * move[i], previous + move[i] ** 2
+            total += new_tau[i] + new_nu[i]
+            last_mean[f, i], last_variance[f, i], move[i] = m[i], v[i], moved
+        mismatch[a] = worst if math.isfinite(total) else 0.0  # on overflow, stop where we are
+        if onward < -0.3 * previous:  # it swings back
+            damping[f] = max(0.6 * damping[f], 0.01)
+        elif onward > 0:
+            damping[f] = min(1.15 * damping[f], MAX_DAMPING)
+        for i in range(len(s)):
+            new_tau[i] = t[i] + damping[f] * (new_tau[i] - t[i])
+            new_nu[i] = n[i] + damping[f] * (new_nu[i] - n[i])
