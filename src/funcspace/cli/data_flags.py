@@ -1,7 +1,7 @@
 """The flags of every command that reads rows from a file."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import funcspace as fs
 from funcspace.cli.flags import real, whole
@@ -47,3 +47,15 @@ def data(args: argparse.Namespace, *, need_target: bool = True) -> "Data":
         columns = list(dict.fromkeys(name.partition("=")[0] for name in read.features))
         raise InputError(f"Name the column to predict with --target, such as {columns[-1]!r}.")
     return read
+
+
+def add_measure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--measure", choices=("auto", "labels", "gaussian"), default="auto",
+        help="log P(labels), the default for two classes, or the Gaussian evidence")  # fmt: skip
+    add("--beta", type=real, help="a fixed noise precision (default: fit it by evidence)")
+
+
+def measure(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords that choose the evidence in `rank` and `tune`."""
+    return {"task": args.task, "measure": args.measure, "beta": args.beta}

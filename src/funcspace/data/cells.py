@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from funcspace.data.numbers import Readings, readings
-from funcspace.data.table import Table, as_text
+from funcspace.data.table import Table, as_text, folded
 from funcspace.errors import InputError, shown
 
 Meaning = Literal["any", "numbers", "words"]
@@ -70,12 +70,13 @@ def _numbers(
     if len(read.marks()) > 1 and not decimal:
         marks = {"." if np.isnan(read.comma).sum() >= np.isnan(read.point).sum() else ","}
     elif len(marks) != 1 and len(differ):
-        # A point is the decimal mark unless something in the file speaks for a comma.
-        commas = [row for row in differ if "," in cells[row] or marks]
-        if commas:
+        # A lone point is decimal, unless the file also has decimal commas or 1.200 stands by 12.
+        ragged = len(differ) < len(cells)
+        doubts = [k for k in differ if marks or "," in cells[k] or (ragged and cells[k][-1] == "0")]
+        if doubts:
             raise InputError(
-                f"{table.place(commas[0], column)}: {cells[commas[0]]!r} may mean "
-                f"{read.point[commas[0]]:.10g} or {read.comma[commas[0]]:.10g}. Name the decimal "
+                f"{table.place(doubts[0], column)}: {cells[doubts[0]]!r} may mean "
+                f"{read.point[doubts[0]]:.10g} or {read.comma[doubts[0]]:.10g}. Name the decimal "
                 "mark with --decimal . or --decimal ,"
             )
     mark = "," if marks == {","} else "."
@@ -127,14 +128,14 @@ def _one_spelling(
     usual: dict[str, str] = {}
     merged = []
     for word, _ in counts.most_common():
-        other = usual.setdefault(word.casefold(), word)
+        other = usual.setdefault(folded(word), word)
         if other != word and len(word) < 3 and word.lower() != "no":
             raise InputError(
                 f"{table.place(words.index(word), column)}: {word!r} and {other!r} differ only in "
-                "letter case. Spell them alike or, if they do differ, use --categorical."
+                "case or form. Spell them alike or, if they do differ, use --categorical."
             )
         if other != word:
             merged.append(f"{word!r} as {other!r}")
     if merged:
         table.notes.append(f"In {table.names[column]!r}, read {', '.join(merged[:5])}.")
-    return {word: usual[word.casefold()] for word in counts}
+    return {word: usual[folded(word)] for word in counts}

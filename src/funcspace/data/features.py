@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from funcspace.data.table import Table
+from funcspace.data.table import Table, folded
 from funcspace.errors import InputError, shown
 
 MAX_LEVELS = 1000
@@ -42,9 +42,9 @@ class Feature:
             if (values.shape[1:] or (1,)) != (self.block or 1,):
                 raise InputError(f"{self.name!r} has another shape in the test rows.")
             return values.reshape(len(values), -1)
-        places = {level.casefold(): k for k, level in enumerate(self.levels)}
+        places = {folded(level): k for k, level in enumerate(self.levels)}
         places |= {level: k for k, level in enumerate(self.levels)}
-        codes = np.array([places.get(word, places.get(word.casefold(), -1)) for word in values])
+        codes = np.array([places.get(word, places.get(folded(word), -1)) for word in values])
         if (codes < 0).any():
             unseen = shown(sorted(set(values[codes < 0])))
             notes.append(f"No training row has {self.name!r} in {unseen}: those match no category.")

@@ -20,7 +20,7 @@ _FORMS = {
     point: re.compile(_WHOLE.format(marks=marks) + rf"(?:[{point}]\d*)?(?:[eE][+-]?\d+)?")
     for point, marks in ((".", ",' "), (",", ".' "))
 }
-_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}(?:\.\d{3})?\s*")
+_GROUPED = re.compile(r"\s*[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})\s*")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Readings:
 def readings(cells: list[Any]) -> Readings:
     """Read a column both ways, since one cell such as 1,234 cannot tell which is meant."""
     plain = _plain_numbers(cells)
+    if plain is not None and "." not in "".join(cells):
+        return Readings(plain, plain)
     if plain is not None and not all(map(_GROUPED.fullmatch, cells)):
         return Readings(plain, np.where(["." in cell for cell in cells], np.nan, plain))
     distinct = {cell: _both(cell) for cell in set(cells)}

@@ -11,7 +11,7 @@ from funcspace import checks
 from funcspace.data.cells import Meaning, interpreted
 from funcspace.data.features import Feature, is_row_name, standardize_columns, standardize_rows
 from funcspace.data.formats import load
-from funcspace.data.table import Name, Table
+from funcspace.data.table import Name, Table, folded
 from funcspace.data.targets import Targets
 from funcspace.errors import InputError, shown
 from funcspace.runtime.memory import require_memory
@@ -56,7 +56,7 @@ class Data:
         targets = Targets.checked(self.y, len(self.x), guess=False)
         if targets.classes is None:
             return targets.values
-        return targets.spins() if len(targets.classes) == 2 else targets.matrix()
+        return 1.0 - 2.0 * targets.bits() if len(targets.classes) == 2 else targets.matrix()
 
     def describe(self) -> str:
         """Return the source and size of the data, in one line."""
@@ -215,6 +215,11 @@ def _test_columns(
         place: "words" if columns[k].dtype == object else "numbers" for k, place in places.items()
     }
     read = interpreted(other, meanings, decimal)
+    if label in places and columns[label].dtype == object:
+        known = {folded(word): word for word in set(columns[label])}
+        known |= {word: word for word in columns[label]}
+        words = [known.get(word) or known.get(folded(word), word) for word in read[places[label]]]
+        read[places[label]] = np.array(words, dtype=object)
     table.notes += [f"In the test rows: {note}" for note in other.notes]
     return {k: read[place] for k, place in places.items()}
 

@@ -87,6 +87,11 @@ def key(name: str) -> str:
     return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", tidy(name)).casefold())
 
 
+def folded(word: str) -> str:
+    """Return what the spellings of one label share, such as "Red", "red" and "red."."""
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
+
+
 def as_text(cell: Any) -> str:
     """Return a cell as a label: a spreadsheet's 3.0 is "3", and a missing cell is empty."""
     if cell is None:

@@ -58,10 +58,13 @@ class Targets:
             return self.values.reshape(len(self.values), -1)
         return (self.values[:, None] == np.arange(len(self.classes))) - 1 / len(self.classes)
 
-    def spins(self) -> np.ndarray:
-        """Return two classes as +1 and −1, the first class being +1 unless it is −1 itself."""
+    def bits(self) -> np.ndarray:
+        """Return two classes as bits: the later class is bit 1, but spins keep their meaning."""
         assert self.classes is not None
-        return (1.0 - 2.0 * self.values) * (-1 if self.classes[0] == -1 else 1)
+        labels = self.classes.tolist()
+        if set(labels) <= {0, 1}:
+            return self.classes.astype(np.uint8)[self.values]
+        return (self.values ^ (set(labels) <= {-1, 1})).astype(np.uint8)
 
     def scale(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of each output; a constant one gets 1."""

@@ -12,12 +12,22 @@ from typing import Any
 
 import numpy as np
 
+LARGE_PRODUCT = 2**22  # multiplications; smaller ones never wait for compiled code to load
+
 
 def gemm(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float, beta: float = 1.0) -> None:
     """Set c = alpha a b + beta c. Either factor may be a transposed view."""
     (rows, columns), inner = c.shape, a.shape[1]
     if a.shape != (rows, inner) or b.shape != (inner, columns):
         raise ValueError(f"Shapes {a.shape} and {b.shape} do not multiply to {c.shape}.")
+    if min(rows, columns, inner) >= 32 and rows * columns * inner >= LARGE_PRODUCT:
+        from funcspace.numerics import wide_gemm
+
+        if wide_gemm.beats_blas() and all(map(_is_matrix, (c, _stored(a)[1], _stored(b)[1]))):
+            if beta != 1:
+                c[...] = beta * c if beta else 0.0
+            wide_gemm.add_product(c, a, b, float(alpha))
+            return
     (form_a, a), (form_b, b) = _stored(a), _stored(b)
     _call("blas", "dgemm", form_b, form_a, columns, rows, inner, float(alpha), b, a, float(beta), c)
 
@@ -52,14 +62,16 @@ def _require_square(a: np.ndarray, size: int) -> None:
         raise ValueError(f"Expected a {size} × {size} matrix, got shape {a.shape}.")
 
 
-def _has_contiguous_rows(a: np.ndarray) -> bool:
+def _is_matrix(a: np.ndarray) -> bool:
+    """Tell whether an array is float64 with contiguous rows."""
     rows, columns = a.shape
     spaced = rows == 1 or a.strides[0] >= 8 * columns
-    return a.size == 0 or (spaced and (columns == 1 or a.strides[1] == 8))
+    contiguous = a.size == 0 or (spaced and (columns == 1 or a.strides[1] == 8))
+    return contiguous and a.dtype == np.float64
 
 
 def _stored(a: np.ndarray) -> tuple[bytes, np.ndarray]:
-    return (b"N", a) if _has_contiguous_rows(a) else (b"T", a.T)
+    return (b"N", a) if _is_matrix(a) else (b"T", a.T)
 
 
 def _call(library: str, name: str, *arguments: Any) -> None:
@@ -67,7 +79,7 @@ def _call(library: str, name: str, *arguments: Any) -> None:
     passed: list[Any] = []
     for value in arguments:
         if isinstance(value, np.ndarray):
-            if value.dtype != np.float64 or not _has_contiguous_rows(value):
+            if not _is_matrix(value):
                 raise ValueError(f"{name} needs float64 matrices with contiguous rows.")
             passed.append(ctypes.c_void_p(value.ctypes.data))
             value = max(value.strides[0] // 8, value.shape[1], 1)

@@ -7,9 +7,8 @@ orthogonal, so the noise stays white, and the contrasts hold nothing but noise.
 import dataclasses
 from typing import Any, Self
 
-import numpy as np
-
 from funcspace.errors import InputError
+from funcspace.runtime.device import namespace, on_host
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +33,8 @@ class Examples:
     def merged(cls, x: Any, y: Any) -> Self:
         """Merge the equal rows of x; y has shape (rows, outputs)."""
         xp = namespace(x)
-        seen: dict[bytes, int] = {}
-        labels = [seen.setdefault((row + 0.0).tobytes(), len(seen)) for row in x]  # −0 is 0
+        seen: dict[bytes, int] = {}  # adding 0.0 below turns −0.0 into 0.0
+        labels = [seen.setdefault((row + 0.0).tobytes(), len(seen)) for row in on_host(x)]
         group = xp.asarray(labels)
         if len(seen) == len(x):
             return cls(x, y, group, xp.ones(len(x)), xp.zeros_like(y))
@@ -69,8 +68,3 @@ class Examples:
                 f"Rows {int(rows[0])} and {int(rows[unlike][0])} of x (counting from 0) are equal "
                 "but their targets differ, so nothing fits them at beta=inf. Give a finite beta."
             )
-
-
-def namespace(array: Any) -> Any:
-    """Return the library that an array belongs to: NumPy, or one with the same interface."""
-    return np if isinstance(array, np.ndarray) else __import__(type(array).__module__.split(".")[0])

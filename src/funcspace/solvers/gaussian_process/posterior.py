@@ -8,8 +8,8 @@ of test rows with training rows, and is used up by the methods that take it.
 from typing import Any, NamedTuple
 
 from funcspace.numerics import cholesky
+from funcspace.runtime.device import namespace
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.gaussian_process.examples import namespace
 
 
 class Precision(NamedTuple):

@@ -4,8 +4,9 @@ from typing import Any
 
 from funcspace.machines.network import Network
 from funcspace.numerics import cholesky
+from funcspace.runtime.device import namespace
 from funcspace.runtime.runner import Runner, spans
-from funcspace.solvers.gaussian_process.examples import Examples, namespace
+from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.process import Process, require_room
 from funcspace.solvers.kernels.matrix import kernel_diagonals, kernels
 

@@ -8,9 +8,10 @@ from typing import Any
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.numerics import cholesky
+from funcspace.runtime.device import namespace
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.gaussian_process.examples import Examples, namespace
+from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.posterior import Dense, LowRank, Precision
 
 METHOD = "gp"

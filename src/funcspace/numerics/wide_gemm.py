@@ -1,0 +1,130 @@
+"""A matrix product on AVX-512, for when OpenBLAS has chosen kernels of half that width.
+
+That happens on a processor newer than the library, and under OPENBLAS_CORETYPE. The scheme is
+Goto's: a block of b is packed so that it stays in cache, and 6 × 32 results stay in registers.
+"""
+
+import functools
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+import threadpoolctl
+
+from funcspace.numerics.lanes import aligned_zeros, filled, load, store
+from funcspace.runtime.compiled import compiled, inlined
+
+ROWS, COLUMNS = 6, 32  # of the results in registers
+DEPTH, WIDTH = 256, 192  # of the packed block
+
+
+@functools.cache
+def beats_blas() -> bool:
+    """Tell whether this processor has AVX-512 and BLAS leaves it unused."""
+    kernels = {pool.get("architecture") for pool in threadpoolctl.threadpool_info()}
+    return bool(kernels & {"Haswell", "Zen"}) and llvmlite.binding.get_host_cpu_features().get(
+        "avx512f", False
+    )
+
+
+def add_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float) -> None:
+    """Add alpha a b to c, whose rows are contiguous. All three are float64, with rising strides."""
+    packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
+    _multiply(*_flat(c), *_flat(a), *_flat(b), *c.shape, len(b), alpha, packed)
+
+
+def _flat(a: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Return the memory that a matrix spans, and its steps down and across."""
+    down, across = (stride // 8 for stride in a.strides)
+    span = (a.shape[0] - 1) * down + (a.shape[1] - 1) * across + 1
+    return np.lib.stride_tricks.as_strided(a, (span,), (8,)), down, across
+
+
+@inlined
+def _at(array: np.ndarray, index: int) -> float:
+    return array[np.uintp(index)]  # unsigned, so there is no test for a negative index
+
+
+@inlined
+def _load_row(array: np.ndarray, at: int) -> Any:
+    return load(array, at), load(array, at + 8), load(array, at + 16), load(array, at + 24)
+
+
+@inlined
+def _store_row(array: np.ndarray, at: int, row: Any) -> None:
+    store(array, at, row[0])
+    store(array, at + 8, row[1])
+    store(array, at + 16, row[2])
+    store(array, at + 24, row[3])
+
+
+@inlined
+def _plus(row: Any, weight: float, b: Any) -> Any:
+    return (row[0] + weight * b[0], row[1] + weight * b[1],
+            row[2] + weight * b[2], row[3] + weight * b[3])  # fmt: skip
+
+
+@compiled
+def _pack(
+    packed: np.ndarray, b: np.ndarray, start: int, down: int, across: int, depth: int, width: int
+) -> None:
+    """Copy a block of b as panels of 32 columns. Columns past `width` give unused results."""
+    for first in range(0, width, COLUMNS):
+        for p in range(depth):
+            source, target = start + p * down + first * across, first * depth + p * COLUMNS
+            for j in range(min(COLUMNS, width - first)):
+                packed[np.uintp(target + j)] = _at(b, source + j * across)
+
+
+@compiled
+def _block(
+    packed: np.ndarray, panel: int, a: np.ndarray, start: int, down: int, across: int,
+    rows: int, depth: int,
+) -> None:  # fmt: skip
+    """Multiply six rows of a by a panel, into the end of `packed`. The last row fills any gap."""
+    zero, last = filled(a, 0.0), rows - 1
+    r0 = r1 = r2 = r3 = r4 = r5 = (zero, zero, zero, zero)
+    a1, a2, a3 = min(1, last) * down, min(2, last) * down, min(3, last) * down
+    a4, a5 = min(4, last) * down, min(5, last) * down
+    for p in range(depth):
+        b, at = _load_row(packed, panel + p * COLUMNS), start + p * across
+        r0, r1 = _plus(r0, _at(a, at), b), _plus(r1, _at(a, at + a1), b)
+        r2, r3 = _plus(r2, _at(a, at + a2), b), _plus(r3, _at(a, at + a3), b)
+        r4, r5 = _plus(r4, _at(a, at + a4), b), _plus(r5, _at(a, at + a5), b)
+    out = DEPTH * WIDTH
+    _store_row(packed, out, r0)
+    _store_row(packed, out + COLUMNS, r1)
+    _store_row(packed, out + 2 * COLUMNS, r2)
+    _store_row(packed, out + 3 * COLUMNS, r3)
+    _store_row(packed, out + 4 * COLUMNS, r4)
+    _store_row(packed, out + 5 * COLUMNS, r5)
+
+
+@inlined
+def _add_block(
+    c: np.ndarray, start: int, down: int, rows: int, columns: int, alpha: float, packed: np.ndarray
+) -> None:
+    for i in range(rows):
+        at, out = start + i * down, DEPTH * WIDTH + i * COLUMNS
+        if columns >= COLUMNS:
+            _store_row(c, at, _plus(_load_row(c, at), alpha, _load_row(packed, out)))
+        else:
+            for j in range(columns):
+                c[at + j] += alpha * packed[out + j]
+
+
+@compiled
+def _multiply(
+    c: np.ndarray, c_down: int, c_across: int, a: np.ndarray, a_down: int, a_across: int,
+    b: np.ndarray, b_down: int, b_across: int, m: int, n: int, k: int, alpha: float,
+    packed: np.ndarray,
+) -> None:  # fmt: skip
+    for left in range(0, n, WIDTH):
+        for p in range(0, k, DEPTH):
+            depth, width = min(DEPTH, k - p), min(WIDTH, n - left)
+            _pack(packed, b, p * b_down + left * b_across, b_down, b_across, depth, width)
+            for i in range(0, m, ROWS):
+                rows, start = min(ROWS, m - i), i * a_down + p * a_across
+                for j in range(0, width, COLUMNS):
+                    _block(packed, j * depth, a, start, a_down, a_across, rows, depth)
+                    _add_block(c, i * c_down + left + j, c_down, rows, width - j, alpha, packed)

@@ -1,0 +1,133 @@
+"""The two kinds of evidence by which machines are ranked, and which of them suits the targets."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from funcspace import checks
+from funcspace.boolean.patterns import Labelled
+from funcspace.data.targets import Targets
+from funcspace.errors import InputError, shown
+from funcspace.machines.network import Network
+from funcspace.questions.arguments import checked_network, checked_rows
+from funcspace.questions.predict import Outputs
+from funcspace.questions.prediction import LeaveOneOut
+from funcspace.questions.ranking import Ranked
+from funcspace.questions.routes import by_depth
+from funcspace.runtime.effort import Effort
+from funcspace.runtime.runner import Runner
+from funcspace.solvers.gaussian_process.examples import Examples
+from funcspace.solvers.gaussian_process.process import Process, processes, require_room
+from funcspace.solvers.gaussian_process.tuning import best_beta
+from funcspace.solvers.selection import finite_beta
+
+MEASURES = ("auto", "labels", "gaussian")
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelEvidence:
+    """log P(labels): the chance that a random machine gets every training label right."""
+
+    x: np.ndarray
+    bits: np.ndarray
+    name = "log P(labels)"
+
+    def check(self, machine: Any) -> None:
+        checked_rows(machine, x=self.x)
+
+    def scores(self, machines: list[Any], effort: Effort) -> list[Ranked]:
+        """Score machines that differ in depth alone, from shallow to deep."""
+        problem = Labelled(checked_rows(machines[0], x=self.x)[0], self.bits[None])
+        answers = by_depth(
+            machines[-1],
+            [machine.depth for machine in machines],
+            "log_probability",
+            lambda solver, m, depths: solver.log_probabilities(m, problem, depths, effort),
+        )
+        return [Ranked(machine, row[0]) for machine, row in zip(machines, answers, strict=True)]
+
+    def height(self, network: Network, effort: Effort) -> float:
+        """Return the evidence alone, for a search."""
+        return self.scores([network], effort)[0].evidence.value
+
+
+class GaussianEvidence:
+    """log p(y) under Gaussian noise, at a given beta or at each machine's best."""
+
+    def __init__(self, x: np.ndarray, targets: Targets, beta: float | None) -> None:
+        self.x, self._beta, self._outputs = x, beta, Outputs(targets, standardize=True)
+        self._examples = Examples.merged(x, self._outputs.matrix)
+        require_room(len(self._examples.x))
+        form = "standardised targets" if targets.classes is None else "centred one-hot labels"
+        noise = "fitted" if beta is None else f"= {beta:g}"
+        self.name = f"the Gaussian evidence of {form}, with beta {noise}"
+
+    def check(self, machine: Any) -> None:
+        network = checked_network(machine, "Gaussian evidence")
+        if network.depth == 0:
+            raise InputError("Gaussian evidence needs a depth of at least 1: depth 0 only copies.")
+        if network.inputs == "binary":
+            checked_rows(network, x=self.x)
+
+    def scores(self, machines: list[Any], effort: Effort) -> list[Ranked]:
+        """Score machines that differ in depth alone, from shallow to deep."""
+        if not machines[-1].is_gaussian:
+            return [self._sampled(own, effort.part(own.depth)) for own in machines]
+        found = self._processes(machines, effort.runner)
+        return [self._exact(*pair) for pair in zip(machines, found, strict=True)]
+
+    def height(self, network: Network, effort: Effort) -> float:
+        """Return the evidence alone, for a search."""
+        (process,) = self._processes([network], effort.runner)
+        return process.log_evidence(self._beta or best_beta(process)).value
+
+    def _processes(self, networks: list[Network], runner: Runner) -> list[Process]:
+        examples = self._examples
+        if networks[0].inputs == "binary":
+            examples = dataclasses.replace(examples, x=checked_rows(networks[0], x=examples.x)[0])
+        return processes(networks[-1], examples, runner, [own.depth for own in networks])
+
+    def _exact(self, network: Network, process: Process) -> Ranked:
+        beta, outputs = self._beta or best_beta(process), self._outputs
+        evidence = process.log_evidence(beta)
+        predicted = outputs.means(outputs.matrix - process.leave_one_out(beta))
+        return Ranked(network, evidence, beta, LeaveOneOut.of(predicted, outputs.targets).error)
+
+    def _sampled(self, network: Network, effort: Effort) -> Ranked:
+        from funcspace.solvers.evidence.routes import log_evidence
+
+        (x,), y = checked_rows(network, x=self.x), self._outputs.matrix
+        beta = self._beta or finite_beta(network, x, y, effort.part(0))
+        return Ranked(network, log_evidence(network, x, y, beta, effort.part(1)), beta)
+
+
+Criterion = LabelEvidence | GaussianEvidence
+
+
+def chosen_criterion(
+    x: Any, y: Any, task: str, measure: str, beta: float | None
+) -> tuple[Criterion, list[str]]:
+    """Check the data, and return the evidence that suits it with any reason worth a note."""
+    rows = checks.rows("x", x)
+    targets = Targets.checked(y, len(rows), task)
+    checks.choice("measure", measure, MEASURES)
+    beta = None if beta is None else checks.positive("beta", beta, infinite=True)
+    if not np.ptp(targets.values, axis=0).any():
+        only = targets.values[0] if targets.classes is None else targets.classes[0]
+        raise InputError(
+            f"Every target is {shown(np.asarray(only).tolist())}: nothing is to be learnt."
+        )
+    two_classes = targets.classes is not None and len(targets.classes) == 2
+    if measure == "labels" and not (two_classes and beta is None):
+        raise InputError("measure='labels' needs two classes and no beta. Use measure='gaussian'.")
+    notes = []
+    if two_classes and measure != "gaussian" and beta is None:
+        bits = targets.bits()
+        if measure == "labels" or not Examples.merged(rows, bits[:, None] * 1.0).scatter.any():
+            return LabelEvidence(rows, bits), []
+        notes.append(
+            "Some equal rows have different labels, so log P(labels) is -inf for every "
+            "machine. The Gaussian evidence allows for such noise."
+        )
+    return GaussianEvidence(rows, targets, beta), notes

@@ -1,0 +1,75 @@
+"""Lists of machines to compare."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from funcspace.errors import InputError, shown
+from funcspace.machines.circuit import Circuit
+from funcspace.machines.files import machine_from_dict
+from funcspace.machines.network import Network
+from funcspace.questions.arguments import checked_machine
+
+MAX_MACHINES = 100_000
+
+# For each activation: below, near and above the sigma_w that keeps signals level with depth.
+_SIGMA_W = {"relu": (1.0, 2**0.5, 2.0), "gelu": (1.0, 2**0.5, 2.0), "tanh": (0.8, 1.3, 2.0)}
+_SIGMA_B = (0.1, 1.0)
+DEPTHS = (2, 3, 5, 8)
+
+
+def default_grid() -> list[Network]:
+    """Return machines that span common practice for standardised rows, and linear ones."""
+    linear = grid({"depth": 1, "activation": "linear", "sigma_w": (0.5, 1, 2), "sigma_b": 0.5})
+    return linear + [
+        Network(depth, activation, sigma_w=sigma_w, sigma_b=sigma_b)
+        for activation, scales in _SIGMA_W.items()
+        for sigma_w, sigma_b, depth in itertools.product(scales, _SIGMA_B, DEPTHS)
+    ]
+
+
+def grid(fields: Mapping[str, Any], base: Network | Circuit | None = None) -> list[Any]:
+    """Return every combination of the fields, each of which is one value or a list of them."""
+    axes = [
+        list(itertools.islice(values, MAX_MACHINES + 1))
+        if isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+        else [values]
+        for values in fields.values()
+    ]
+    _check_count(math.prod(map(len, axes)))
+    points = (dict(zip(fields, point, strict=True)) for point in itertools.product(*axes))
+    return [machine_from_dict(own) if base is None else base.replace(**own) for own in points]
+
+
+def checked_machines(machines: Any) -> list[Network | Circuit]:
+    """Accept a list of machines, one machine, a grid of fields, or None for the default grid."""
+    if machines is None:
+        return list(default_grid())
+    if isinstance(machines, Mapping):
+        return grid(machines)
+    if isinstance(machines, Network | Circuit):
+        return [machines]
+    if isinstance(machines, str) or not isinstance(machines, Iterable):
+        raise InputError(
+            "machines must be a list of machines or a grid such as {'depth': [2, 3], "
+            f"'activation': ['relu', 'tanh']}}, got {shown(machines)}."
+        )
+    listed = [checked_machine(own) for own in itertools.islice(machines, MAX_MACHINES + 1)]
+    _check_count(len(listed))
+    return listed
+
+
+def by_family(machines: Iterable[Any], size: int) -> list[list[Any]]:
+    """Group distinct machines that differ in depth alone: shallow first, `size` at most."""
+    families: dict[Any, list[Any]] = {}
+    for machine in sorted(dict.fromkeys(machines), key=lambda machine: machine.depth):
+        alone = isinstance(machine.width, tuple)  # a list of widths fits one depth
+        families.setdefault(machine if alone else machine.at_depth(1), []).append(machine)
+    return [own[k : k + size] for own in families.values() for k in range(0, len(own), size)]
+
+
+def _check_count(count: int) -> None:
+    if not 0 < count <= MAX_MACHINES:
+        amount = "too many" if count else "no"
+        raise InputError(f"There are {amount} machines to rank. Give from 1 to {MAX_MACHINES:,}.")

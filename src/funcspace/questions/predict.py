@@ -1,0 +1,194 @@
+"""What a network predicts after it has seen some examples."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from funcspace import checks
+from funcspace.data.targets import Targets
+from funcspace.errors import InputError, shown
+from funcspace.machines.network import Network
+from funcspace.questions.arguments import checked_network, checked_rows, warn_if_unconverged
+from funcspace.questions.prediction import LeaveOneOut, Prediction
+from funcspace.runtime.effort import Effort
+from funcspace.runtime.runner import Runner
+from funcspace.runtime.streams import Seed
+from funcspace.solvers.gaussian_process.prediction import Predictor
+from funcspace.solvers.gaussian_process.tuning import best_beta
+
+KINDS = ("nngp", "ntk")
+
+
+def predict(
+    machine: Network,
+    x: Any,
+    y: Any,
+    x_test: Any = None,
+    beta: float | None = None,
+    kind: str = "nngp",
+    *,
+    task: str = "auto",
+    standardize_y: bool | None = None,
+    variance: bool = True,
+    leave_one_out: bool = False,
+    layer_kernels: bool = False,
+    error: float | None = None,
+    max_draws: int | None = None,
+    rng: Seed = None,
+    threads: int | None = None,
+) -> Prediction:
+    """Return the mean and variance of the network's noiseless output on each test row.
+
+    Args:
+        y: Numbers, with a column per output, or the classes of the rows as words or booleans.
+        x_test: The test rows. Leave them out to get the leave-one-out error alone.
+        beta: The precision of the noise on y; inf interpolates. None fits it by evidence.
+        kind: "nngp" is the Bayesian posterior, "ntk" the end of gradient descent.
+        task: "classification" takes numbers in y for classes too.
+        standardize_y: Fit numbers at mean 0 and variance 1, to which beta then refers, and answer
+            in their own units. By default this is done only when beta is fitted.
+        variance: False skips the variances, which take most of the time on many test rows.
+        leave_one_out: Also predict each training row from all the others, exactly.
+        layer_kernels: At finite width, also give each hidden layer's prior and posterior kernel.
+        error, max_draws, rng: For finite width, which samples; `error` is that of the means.
+    """
+    network = checked_predictor(machine, kind)
+    effort = Effort.checked(error, max_draws, rng, threads)
+    leave_one_out = checks.flag("leave_one_out", leave_one_out) or x_test is None
+    if x_test is None:
+        (rows,) = checked_rows(network, x=x)
+        test_rows = rows[:0]
+    else:
+        rows, test_rows = checked_rows(network, x=x, x_test=_aligned(x, x_test))
+    targets = Targets.checked(y, len(rows), task, guess=False)
+    outputs = Outputs(targets, beta is None if standardize_y is None else standardize_y)
+    if checks.flag("layer_kernels", layer_kernels) and network.is_gaussian:
+        raise InputError("layer_kernels needs hidden layers of finite width: wider ones stay put.")
+    if not network.is_gaussian:
+        if leave_one_out:
+            raise InputError("leave_one_out needs infinite width. Give test rows, or width=None.")
+        answer = _finite(network, rows, outputs, test_rows, beta, layer_kernels, effort)
+        warn_if_unconverged([answer])
+        return answer
+    fit = Fit(network, rows, outputs, beta, kind, effort.runner)
+    answer = fit.predict(test_rows, variance=checks.flag("variance", variance))
+    return dataclasses.replace(answer, leave_one_out=fit.leave_one_out() if leave_one_out else None)
+
+
+def checked_predictor(machine: Any, kind: str) -> Network:
+    network = checked_network(machine, "predict")
+    if network.depth == 0:
+        raise InputError("predict needs a depth of at least 1: depth 0 has no weights to fit.")
+    if checks.choice("kind", kind, KINDS) == "ntk" and not network.is_gaussian:
+        raise InputError("kind='ntk' holds at infinite width. Use width=None, or kind='nngp'.")
+    return network
+
+
+class Outputs:
+    """Targets as the matrix that is fitted, and the way back to the user's units and shape."""
+
+    def __init__(self, targets: Targets, standardize: bool) -> None:
+        self.targets = targets
+        self.standardized = checks.flag("standardize_y", standardize) and targets.classes is None
+        self.centre, self.scale = targets.scale() if self.standardized else (0.0, 1.0)
+        self.matrix = (targets.matrix() - self.centre) / self.scale
+
+    def means(self, fitted: np.ndarray) -> np.ndarray:
+        return self.spreads(fitted + self.centre / self.scale)
+
+    def spreads(self, fitted: np.ndarray, power: int = 1) -> np.ndarray:
+        """Convert standard deviations, or variances if `power` is 2; one column serves for all."""
+        values = fitted * np.ones(self.matrix.shape[1]) * self.scale**power
+        single = self.targets.classes is None and self.targets.values.ndim == 1
+        return values[:, 0] if single else values
+
+    def note(self, beta: float, fitted: bool) -> str:
+        encoding = "centred one-hot labels" if self.targets.classes is not None else "y as given"
+        encoding = "y standardised" if self.standardized else encoding
+        return f"regression on {encoding}, with beta = {beta:.4g}{' by evidence' * fitted}"
+
+
+class Fit:
+    """An infinitely wide network fitted to checked rows, ready for any number of predictions."""
+
+    def __init__(
+        self,
+        network: Network,
+        x: np.ndarray,
+        outputs: Outputs,
+        beta: float | None,
+        kind: str,
+        runner: Runner,
+    ) -> None:
+        given = None if beta is None else checks.positive("beta", beta, infinite=True)
+        self._outputs, self._kind = outputs, kind
+        self._predictor = Predictor(network, x, outputs.matrix, kind, runner)
+        self.beta = given or best_beta(self._predictor.process)
+        self._predictor.process.posterior(self.beta)
+        self._note = outputs.note(self.beta, beta is None)
+
+    def predict(self, x_test: np.ndarray, *, variance: bool = True) -> Prediction:
+        outputs = self._outputs
+        means, variances = self._predictor.predict(x_test, self.beta, variance=variance)
+        return Prediction(
+            outputs.means(means),
+            outputs.spreads(variances[:, None], 2) if variance else None,
+            self.beta,
+            self._kind,
+            classes=outputs.targets.classes,
+            note=self._note,
+        )
+
+    def leave_one_out(self) -> LeaveOneOut:
+        outputs = self._outputs
+        residuals = self._predictor.process.leave_one_out(self.beta)
+        return LeaveOneOut.of(outputs.means(outputs.matrix - residuals), outputs.targets)
+
+
+def _finite(
+    network: Network,
+    x: np.ndarray,
+    outputs: Outputs,
+    x_test: np.ndarray,
+    beta: float | None,
+    layer_kernels: bool,
+    effort: Effort,
+) -> Prediction:
+    from funcspace.solvers.evidence.prediction import posterior
+    from funcspace.solvers.selection import finite_beta
+
+    y = outputs.matrix
+    if beta is None:
+        used = finite_beta(network, x, y, effort.part(1))
+    else:
+        used = checks.positive("beta", beta, infinite=True)
+    if effort.error:
+        effort = dataclasses.replace(effort, error=effort.error / float(np.max(outputs.scale)))
+    found = posterior(network, x, y, x_test, used, effort, layer_kernels=layer_kernels)
+    return Prediction(
+        outputs.means(found.mean),
+        outputs.spreads(found.variance, 2),
+        used,
+        found.method,
+        found.kind,
+        outputs.targets.classes,
+        note="; ".join(filter(None, [found.note, outputs.note(used, beta is None)])),
+        converged=found.converged,
+        sampling_errors=(
+            outputs.spreads(found.mean_stderr),
+            outputs.spreads(found.variance_stderr, 2),
+        ),
+        layers=found.layers,
+    )
+
+
+def _aligned(x: Any, x_test: Any) -> Any:
+    """Match the columns of two data frames by name, not by position."""
+    names, test_names = (list(getattr(table, "columns", ())) for table in (x, x_test))
+    if not all(isinstance(name, str) for name in names + test_names) or not (names and test_names):
+        return x_test
+    if sorted(names) != sorted(test_names):
+        odd = sorted(set(names) ^ set(test_names))
+        raise InputError(f"x and x_test must have the same columns, but only one has {shown(odd)}.")
+    return x_test if names == test_names else x_test[names]

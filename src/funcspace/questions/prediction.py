@@ -1,0 +1,121 @@
+"""The answer of `predict`."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from funcspace.data.targets import Targets
+from funcspace.errors import InputError
+from funcspace.estimate import Kind
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """Each training row predicted from all the others, at the same beta.
+
+    Attributes:
+        error: The share of wrong classes, or the root mean square error in the units of y.
+        mean: The prediction for each row.
+    """
+
+    error: float
+    mean: np.ndarray = dataclasses.field(repr=False)
+
+    @classmethod
+    def of(cls, mean: np.ndarray, targets: Targets) -> Self:
+        if targets.classes is None:
+            return cls(_root_mean_square(mean - targets.values), mean)
+        return cls(float((mean.argmax(axis=1) != targets.values).mean()), mean)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Prediction:
+    """The network's noiseless output on test rows. Add 1 / beta to a variance for a noisy target.
+
+    Attributes:
+        mean, variance: A row per test row, and the columns of y or a column per class.
+        beta: The noise precision that was given or fitted.
+        method, kind, note, converged: As in an `Estimate`.
+        classes: The sorted labels, or None for regression.
+        leave_one_out: If it was asked for.
+        layers: Each hidden layer's prior and posterior kernel, if they were asked for.
+    """
+
+    mean: np.ndarray
+    variance: Any
+    beta: float
+    method: str
+    kind: Kind = "exact"
+    classes: np.ndarray | None = None
+    note: str = ""
+    converged: bool = True
+    leave_one_out: LeaveOneOut | None = None
+    sampling_errors: tuple[np.ndarray, np.ndarray] | None = None
+    layers: tuple[Any, ...] = ()
+
+    @property
+    def mean_stderr(self) -> np.ndarray:
+        """The sampling error of each mean; zero at infinite width."""
+        return self.sampling_errors[0] if self.sampling_errors else np.zeros_like(self.mean)
+
+    @property
+    def variance_stderr(self) -> np.ndarray:
+        """The sampling error of each variance; zero at infinite width."""
+        return self.sampling_errors[1] if self.sampling_errors else np.zeros_like(self.mean)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """The class with the largest mean in each row; None for regression."""
+        return None if self.classes is None else self.classes[self.mean.argmax(axis=1)]
+
+    def probabilities(self) -> np.ndarray:
+        """Return the chance that each class has the largest noisy output, a row per test row."""
+        if self.classes is None or self.variance is None:
+            raise InputError("probabilities needs classes, and a prediction with variances.")
+        from scipy.special import ndtr
+
+        count = len(self.classes)
+        # Centred outputs sum to zero. Their differences are those of wider, independent ones.
+        variance = (self.variance.mean(axis=1) + 1 / self.beta) * count / max(count - 1, 1)
+        scores = self.mean / np.sqrt(variance.clip(1e-200))[:, None]
+        scores -= scores.max(axis=1, keepdims=True)
+        chances = np.zeros_like(scores)
+        for level in np.arange(-6, 8.1, 0.25):  # the largest output, by the trapezoid rule
+            gaps = (level - scores).clip(max=37)
+            below = ndtr(gaps)
+            chances += np.exp(-(gaps**2) / 2) / below * below.prod(axis=1, keepdims=True)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def test_error(self, y_test: Any) -> float:
+        """Return the share of wrong classes, or the root mean square error."""
+        task = "regression" if self.labels is None else "classification"
+        truth = Targets.checked(y_test, len(self.mean), task)
+        if truth.classes is not None:
+            return float((self.labels != truth.classes[truth.values].astype(object)).mean())
+        if truth.values.size != self.mean.size:
+            raise InputError(f"y_test has shape {truth.values.shape}, not {self.mean.shape}.")
+        return _root_mean_square(self.mean - truth.values.reshape(self.mean.shape))
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ["mean", "variance", "beta", "method", "kind", "note", "converged"]
+        names += ["classes", "labels"] * (self.classes is not None)
+        names += ["mean_stderr", "variance_stderr"] * bool(self.sampling_errors)
+        fields = {name: getattr(self, name) for name in names + ["layers"] * bool(self.layers)}
+        if self.leave_one_out:
+            fields["leave_one_out_error"] = self.leave_one_out.error
+        return fields
+
+    def __repr__(self) -> str:
+        head = f"Prediction on {len(self.mean):,} rows ({self.kind}: {self.method}; {self.note})"
+        names = ("mean", "variance") if self.classes is None else ("labels",)
+        with np.printoptions(precision=4, threshold=12):
+            lines = [f"{name}: {getattr(self, name)}" for name in names if len(self.mean)]
+        if self.leave_one_out:
+            lines.append(f"leave-one-out error: {self.leave_one_out.error:.4g}")
+        return "\n".join([head, *lines])
+
+
+def _root_mean_square(values: np.ndarray) -> float:
+    size = float(np.abs(values).max()) or 1.0
+    return size * float(np.sqrt(np.mean((values / size) ** 2)))

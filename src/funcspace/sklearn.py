@@ -1,0 +1,106 @@
+"""Infinitely wide networks as scikit-learn estimators. They need `funcspace[sklearn]`."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as cause:
+    raise ImportError(
+        "funcspace.sklearn needs scikit-learn 1.6 or later: pip install scikit-learn"
+    ) from cause
+
+from funcspace.data.targets import Targets
+from funcspace.machines.network import Network
+from funcspace.questions.predict import Fit, Outputs, checked_predictor
+from funcspace.questions.prediction import Prediction
+from funcspace.runtime.runner import Runner
+
+__all__ = ["NetworkClassifier", "NetworkRegressor"]
+
+
+class _NetworkEstimator(BaseEstimator):
+    def __init__(
+        self,
+        depth: int = 3,
+        activation: str | Callable[[Any], Any] = "relu",
+        *,
+        sigma_w: float | None = None,
+        sigma_b: float = 0.1,
+        beta: float | None = None,
+        kind: str = "nngp",
+        threads: int | None = None,
+    ) -> None:
+        self.depth = depth
+        self.activation = activation
+        self.sigma_w = sigma_w
+        self.sigma_b = sigma_b
+        self.beta = beta
+        self.kind = kind
+        self.threads = threads
+
+    def leave_one_out_error(self) -> float:
+        """Return the exact share of wrong classes, or root mean square error, leaving one out."""
+        check_is_fitted(self)
+        return self.fit_.leave_one_out().error
+
+    def _fit(self, x: np.ndarray, targets: Targets) -> Self:
+        network = Network(self.depth, self.activation, None, self.sigma_w, self.sigma_b)
+        self.network_ = checked_predictor(network, self.kind)
+        outputs = Outputs(targets, standardize=True)
+        self.fit_ = Fit(network, x, outputs, self.beta, self.kind, Runner(self.threads))
+        self.beta_ = self.fit_.beta
+        return self
+
+    def _prediction(self, x: Any, *, variance: bool = False) -> Prediction:
+        check_is_fitted(self)
+        rows = validate_data(self, x, reset=False, dtype=np.float64, order="C")
+        return self.fit_.predict(rows, variance=variance)
+
+
+class NetworkRegressor(MultiOutputMixin, RegressorMixin, _NetworkEstimator):
+    """Regression by an infinitely wide network. It standardises the targets, but not the rows.
+
+    Args:
+        depth, activation, sigma_w, sigma_b: As in `funcspace.Network`.
+        beta: The noise precision of the standardised targets; None fits it by evidence.
+        kind: "nngp" for the Bayesian posterior, or "ntk" for the end of gradient descent.
+
+    Attributes:
+        network_, beta_: The machine, and the noise precision in use.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(
+            self, X, y, dtype=np.float64, order="C", copy=True, multi_output=True, y_numeric=True
+        )
+        return self._fit(x, Targets.checked(y, len(x), "regression"))
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return the mean and, if asked, the standard deviation of the noiseless output."""
+        answer = self._prediction(X, variance=return_std)
+        return (answer.mean, np.sqrt(answer.variance)) if return_std else answer.mean
+
+
+class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
+    """Classification by an infinitely wide network, through regression on one-hot labels.
+
+    The arguments and attributes are those of `NetworkRegressor`, with `classes_`.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(self, X, y, dtype=np.float64, order="C", copy=True)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return self._fit(x, Targets(codes, self.classes_))
+
+    def predict(self, X: Any) -> Any:
+        return self._prediction(X).labels
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the chance that each class has the largest noisy output."""
+        return self._prediction(X, variance=True).probabilities()
