@@ -116,19 +116,23 @@ def placed(entries: Sequence[Ranked]) -> tuple[Ranked, ...]:
 
 
 def _overlap(first: Estimate, second: Estimate) -> bool:
-    margin = TIE_ERRORS * math.hypot(first.stderr, second.stderr)
+    known = [own.stderr for own in (first, second) if math.isfinite(own.stderr)]
+    margin = TIE_ERRORS * math.hypot(*known)
     return math.isclose(first.value, second.value, rel_tol=ROUNDING, abs_tol=margin)
 
 
 _RESULTS = ("log evidence", "beta", "leave-one-out error")
 
 
+def activation_name(network: Network) -> str:
+    return network.activation if isinstance(network.activation, str) else network.phi.name
+
+
 def _record(entry: Ranked) -> dict[str, Any]:
     machine = entry.machine
     if isinstance(machine, Network):
-        name = machine.activation if isinstance(machine.activation, str) else machine.phi.name
         fields = {field.name: getattr(machine, field.name) for field in dataclasses.fields(machine)}
-        fields |= {"activation": name, "width": machine.width or "inf"}
+        fields |= {"activation": activation_name(machine), "width": machine.width or "inf"}
     else:
         fields = machine.to_dict()
     fields |= zip(_RESULTS, (entry.evidence, entry.beta, entry.leave_one_out), strict=True)

@@ -1,0 +1,113 @@
+"""The numbers behind the report on a table."""
+
+import dataclasses
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from funcspace.data.read import Data
+from funcspace.data.targets import Targets
+from funcspace.errors import AccuracyWarning
+from funcspace.machines.network import Network
+from funcspace.questions.bound import Bound, checked_delta, pac_bayes
+from funcspace.questions.criteria import LabelEvidence
+from funcspace.questions.grids import checked_machines
+from funcspace.questions.predict import predict
+from funcspace.questions.rank import rank
+from funcspace.questions.ranking import Ranked, Ranking
+from funcspace.runtime.streams import Seed, Streams
+
+MAX_ROWS, MAX_TWO_CLASS_ROWS = 2000, 1000  # so that a page takes about a minute at most
+MAX_DRAWS = 4096  # a machine that needs more is far from the top, and is marked as unconverged
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """A ranking with each machine's leave-one-out error and, for two classes, its bound.
+
+    Attributes:
+        targets: Those of the rows that were ranked.
+        bounds: One per entry of the ranking; None where no bound holds.
+        test_error: The winner's, if the data have test rows with targets.
+        notes: The data's notes, and what the report adds to them.
+    """
+
+    ranking: Ranking
+    targets: Targets
+    bounds: list[Bound | None]
+    delta: float
+    test_error: float | None
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        data: Data,
+        machines: Any,
+        task: str,
+        delta: float,
+        all_rows: bool,
+        rng: Seed,
+        threads: int | None,
+    ) -> Self:
+        listed, delta, streams = (
+            checked_machines(machines),
+            checked_delta(delta),
+            Streams.from_rng(rng),
+        )
+        classes = Targets.checked(data.y, len(data.x), task).classes
+        task = "regression" if classes is None else "classification"
+        x, y, notes = data.x, data.y, list(data.notes)
+        limit = MAX_TWO_CLASS_ROWS if classes is not None and len(classes) == 2 else MAX_ROWS
+        if len(x) > limit and not all_rows:
+            kept = np.sort(streams.generator(0).permutation(len(x))[:limit])
+            notes.append(
+                f"Ranked on {limit:,} random rows of the {len(x):,}; --rows sets how many."
+            )
+            x, y = x[kept], y[kept]
+        shared: dict[str, Any] = {"task": task, "threads": threads}
+        with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
+            ranking = rank(listed, x, y, max_draws=MAX_DRAWS, rng=streams.generator(1), **shared)
+        bounds: list[Bound | None] = [None] * len(ranking)
+        if ranking.measure == LabelEvidence.name:
+            bounds = [
+                pac_bayes(own, len(x), delta / len(listed)) if own.converged else None
+                for _, own in ranking
+            ]
+            ranking = _with_leave_one_out(ranking, x, y, shared)
+        test_error = None
+        if data.y_test is not None and _is_process(ranking.best):
+            beta = ranking[0].beta
+            answer = predict(
+                ranking.best, x, y, data.x_test, beta, standardize_y=True, variance=False, **shared
+            )
+            test_error = answer.test_error(data.y_test)
+        targets = Targets.checked(y, len(x), task)
+        return cls(ranking, targets, bounds, delta, test_error, notes + list(ranking.notes))
+
+    def possible(self) -> list[tuple[Ranked, Bound | None]]:
+        """Return the machines whose evidence can be drawn, with their bounds."""
+        pairs = zip(self.ranking, self.bounds, strict=True)
+        return [(own, bound) for own, bound in pairs if math.isfinite(own.evidence.value)]
+
+    def baseline_error(self) -> float:
+        """Return the error of always answering with the commonest class, or with the mean."""
+        values = self.targets.values
+        if self.targets.classes is None:
+            return float(np.sqrt(np.mean(self.targets.scale()[1] ** 2)))
+        return 1 - float(np.bincount(values).max()) / len(values)
+
+
+def _is_process(machine: Any) -> bool:
+    return isinstance(machine, Network) and machine.is_gaussian and machine.depth > 0
+
+
+def _with_leave_one_out(ranking: Ranking, x: Any, y: Any, shared: dict[str, Any]) -> Ranking:
+    """Add the errors of regression on the labels, which log P(labels) does not give."""
+    networks = [machine for machine, _ in ranking if _is_process(machine)]
+    fits = rank(networks, x, y, measure="gaussian", **shared) if networks else ()
+    errors = {fit.machine: fit.leave_one_out for fit in fits}
+    entries = (dataclasses.replace(own, leave_one_out=errors.get(own.machine)) for own in ranking)
+    return dataclasses.replace(ranking, entries=tuple(entries))

@@ -1,0 +1,203 @@
+"""The page that says which networks suit a table."""
+
+from typing import Any
+
+import numpy as np
+
+from funcspace.data.read import Data
+from funcspace.errors import InputError
+from funcspace.estimate import Estimate
+from funcspace.machines.network import Network
+from funcspace.plots.ranking import error_plot, evidence_plot
+from funcspace.questions.ranking import activation_name
+from funcspace.reports.data_findings import Findings
+from funcspace.reports.page import Bar, Report, Section, method_notes, render
+from funcspace.reports.torch_lines import WIDE, torch_lines
+from funcspace.runtime.streams import Seed
+
+SHOWN_MACHINES, SHOWN_CLASSES, SHOWN_FEATURES = 12, 12, 40
+
+
+def data_report(
+    data: Data,
+    *,
+    machines: Any = None,
+    task: str = "auto",
+    delta: float = 0.05,
+    all_rows: bool = False,
+    rng: Seed = None,
+    threads: int | None = None,
+    command: str = "",
+) -> Report:
+    """Rank machines on a table and return the page.
+
+    Args:
+        machines: As in `rank`, and fixed before the labels were seen, or no bound holds.
+        all_rows: Rank a large table on all its rows, not on a random subset.
+        command: How to make the page again, for its footer.
+    """
+    if data.y is None:
+        raise InputError("A report on data needs the column to predict. Give target.")
+    found = Findings.of(data, machines, task, delta, all_rows, rng, threads)
+    winner, facts = found.ranking.best, _facts(found)
+    classes = found.targets.classes
+    outputs = 1 if classes is not None and len(classes) == 2 else found.targets.matrix().shape[1]
+    code = torch_lines(winner, data.x.shape[1], outputs) if isinstance(winner, Network) else None
+    sections = [
+        _ranking(found),
+        *_evidence(found),
+        _errors(found),
+        _data(data, found),
+        _code(winner, code, found),
+    ]
+    title = f"Which network suits {data.source}?"
+    summary = [data.describe(), *found.notes, "", _measure(found), f"Best: {winner.describe()}"]
+    numbers = found.ranking.to_dict()
+    numbers["ranking"] = [
+        entry | {"bound": bound}
+        for entry, bound in zip(numbers["ranking"], found.bounds, strict=True)
+    ]
+    return Report(
+        summary + [f"{label}: {value}" for label, value in facts[1:]],
+        numbers
+        | {"data": data, "notes": found.notes, "test_error": found.test_error, "torch": code},
+        render(title, data.describe(), facts, sections, command),
+    )
+
+
+def _error_text(found: Findings, error: float | None) -> str:
+    if error is None:
+        return ""
+    return f"{error:.4g}" if found.targets.classes is None else f"{error:.1%}"
+
+
+def _rounded(evidence: Estimate) -> str:
+    return f"{evidence.value:.2f}" if evidence.stderr == 0 and evidence.converged else str(evidence)
+
+
+def _facts(found: Findings) -> list[tuple[str, str]]:
+    first, bound = found.ranking[0], found.bounds[0]
+    name = activation_name(first.machine) if isinstance(first.machine, Network) else "circuit"
+    ties = sum(entry.place == 1 for entry in found.ranking) - 1
+    error = "error" if found.targets.classes is not None else "root mean square error"
+    facts = [
+        (
+            f"Best, tied with {ties} more" if ties else "Best",
+            f"{name}, depth {first.machine.depth}",
+        ),
+        (f"Leave-one-out {error}", _error_text(found, first.leave_one_out)),
+        ("Bound on the test error", _error_text(found, bound.value if bound else None)),
+        (f"Test {error}", _error_text(found, found.test_error)),
+        ("Error with no features", _error_text(found, found.baseline_error())),
+        ("Log evidence", _rounded(first.evidence)),
+    ]
+    return [fact for fact in facts if fact[1]][:4]
+
+
+def _measure(found: Findings) -> str:
+    ties = sum(entry.place == 1 for entry in found.ranking)
+    shared = f" {ties} tie for first place." if ties > 1 else ""
+    return f"{len(found.ranking):,} machines, ranked by {found.ranking.measure}.{shared}"
+
+
+def _ranking(found: Findings) -> Section:
+    columns, rows = found.ranking.table()
+    columns = [name.replace("sigma", "σ").replace("beta", "β") for name in columns]
+    top, best = found.ranking[:SHOWN_MACHINES], found.ranking[0].evidence.value
+    for row, entry, bound in zip(rows, top, found.bounds, strict=False):
+        odds = float(np.exp(entry.evidence.value - best)) if np.isfinite(best) else 0.0
+        row[columns.index("log evidence")] = Bar(_rounded(entry.evidence), odds)
+        if "leave-one-out error" in columns:
+            row[-1] = _error_text(found, entry.leave_one_out)
+        row += [_error_text(found, bound.value if bound else None)] * any(found.bounds)
+    return Section(
+        "The ranking",
+        [
+            f"{_measure(found)} The evidence is the probability of the targets under random "
+            "weights. Each bar shows it as a share of the best; a gap of 3 nats is odds of 20 to 1."
+        ],
+        columns=columns + ["bound"] * any(found.bounds),
+        rows=rows[:SHOWN_MACHINES],
+        notes=method_notes([entry.evidence for entry in top]),
+        wide=True,
+    )
+
+
+def _evidence(found: Findings) -> list[Section]:
+    entries = [own for own, _ in found.possible() if isinstance(own.machine, Network)]
+    networks: list[Any] = [entry.machine for entry in entries]
+    if not networks:
+        return [Section("Evidence", missing="No network can fit these labels.", wide=True)]
+    values = np.array([entry.evidence.value for entry in entries])
+    names = [activation_name(network) for network in networks]
+    starts = [f"σ_b = {network.sigma_b:.3g}" for network in networks]
+    depths, gains = np.array([(network.depth, network.sigma_w) for network in networks]).T
+    return [
+        Section(
+            "Evidence against depth",
+            ["Each dot is a network. Lines join each activation's best initialisation."],
+            evidence_plot(depths, values, names, "depth (weight layers)"),
+        ),
+        Section(
+            "Evidence against initialisation",
+            ["Weights have variance σ_w² / fan-in. Lines join the best depth and activation."],
+            evidence_plot(gains, values, starts, "σ_w"),
+        ),
+    ]
+
+
+def _errors(found: Findings) -> Section:
+    pairs = [(own, bound) for own, bound in found.possible() if own.leave_one_out is not None]
+    if not pairs:
+        return Section("Error against evidence", missing="It needs networks of infinite width.")
+    errors = {"leave-one-out": np.array([own.leave_one_out for own, _ in pairs])}
+    text = "Leave-one-out predicts each row from all the others, by regression with β fitted."
+    if any(found.bounds):
+        errors["PAC-Bayes bound"] = np.array(
+            [bound.value if bound else np.nan for _, bound in pairs]
+        )
+        note = (
+            f"With probability {1 - found.delta:.4g}, all {len(found.bounds):,} bounds hold at "
+            "once, since δ is divided among them. They concern the Bayesian posterior on "
+            "independent rows, not a network trained by gradient descent."
+        )
+    else:
+        note = "There is no PAC-Bayes bound: it needs two classes that a network can fit exactly."
+    values = np.array([own.evidence.value for own, _ in pairs])
+    figure = error_plot(values, errors, shares=found.targets.classes is not None)
+    title = (
+        "The bound and the leave-one-out error" if any(found.bounds) else "Error against evidence"
+    )
+    return Section(title, [text], figure, notes=[note])
+
+
+def _data(data: Data, found: Findings) -> Section:
+    targets, rest = found.targets, len(data.features) - SHOWN_FEATURES
+    features = ", ".join(data.features[:SHOWN_FEATURES]) + f" and {rest:,} more" * (rest > 0)
+    if targets.classes is None:
+        kind, columns = "numbers", ["mean", "standard deviation"]
+        rows = np.transpose(targets.scale()).tolist()
+    else:
+        kind, columns = f"{len(targets.classes):,} classes", ["class", "rows"]
+        counts = np.bincount(targets.values).tolist()
+        rows = [
+            [str(label), Bar(count, count / max(counts))]
+            for label, count in zip(targets.classes.tolist(), counts, strict=True)
+        ]
+    return Section(
+        "The data",
+        [f"The target {data.target!r} is taken for {kind}; --task changes that.", *found.notes],
+        columns=columns,
+        rows=rows[:SHOWN_CLASSES],
+        notes=[f"Features: {features}."],
+    )
+
+
+def _code(winner: Any, code: str | None, found: Findings) -> Section:
+    title = "The winner in PyTorch"
+    if code is None:
+        return Section(title, missing="It is no plain stack of layers.", wide=True)
+    wide = f" A width of {WIDE:,} stands in for infinity." * (not winner.width and winner.depth > 1)
+    targets = " and standardised targets" * (found.targets.classes is None)
+    text = f"{winner.describe()}{wide} Give it the rows that fs.read_data returns{targets}."
+    return Section(title, [text], code=code, wide=True)
