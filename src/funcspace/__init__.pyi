@@ -30,7 +30,10 @@ from .questions.sample import sample as sample
 from .questions.sample import sample_layers as sample_layers
 from .questions.spectrum import Spectrum as Spectrum
 from .questions.spectrum import spectrum as spectrum
+from .questions.train import Training as Training
+from .questions.train import train as train
 from .questions.tune import tune as tune
 from .reports.report import report as report
+from .sweeps.sweep import sweep as sweep
 
 __version__: str

@@ -53,6 +53,11 @@ def reals(text: str) -> list[float]:
     return [real(part) for part in text.split(",")]
 
 
+def matrix(text: str) -> list[list[float]]:
+    """Read rows such as 1,0;0,1."""
+    return [reals(row) for row in text.split(";")]
+
+
 def _width(text: str) -> float | list[int]:
     if text.lower() in ("inf", "infinite", "none"):
         return math.inf
@@ -120,12 +125,20 @@ def add_variables(parser: argparse.ArgumentParser, *, required: bool = True) -> 
     parser.add_argument("-n", "--n", type=whole, required=required, help="number of variables")
 
 
+def add_rows(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--x", type=matrix, metavar="ROWS", help="rows typed as '1,0;0,1'")
+
+
 def add_depths(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--depths", type=wholes, help="one answer per depth, as 0-10 or 1,2,4")
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=whole, help="default: all; never changes the answer")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("cpu", "cuda"), help="cuda runs on an NVIDIA GPU")
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import funcspace
 from funcspace.cli import commands
-from funcspace.cli.output import show
+from funcspace.cli.output import figure_format, show
 from funcspace.errors import InputError, suggestion
 from funcspace.runtime.files import writable_path
 
@@ -61,6 +61,8 @@ def run(arguments: Sequence[str]) -> int:
         for name in ("csv", "out", "plot"):
             if getattr(args, name, None):
                 writable_path(getattr(args, name))
+        if getattr(args, "plot", None):
+            figure_format(args.plot)
         output = args.run(args)
         show(output, as_json=args.json, csv=args.csv)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.runtime.files import replacing, to_json, write_text
 
@@ -18,7 +19,8 @@ class Output:
         data: What --json writes. Arrays and anything with `to_dict` may stand in it.
         lines: Sentences for people, printed above the table.
         columns, rows: The table for people and for --csv. Cells may be estimates.
-        all_rows: What --csv writes if `rows` is only the top of the table.
+        all_rows: What --csv writes if `rows` is only the top of the table. Either may stop
+            short of the last columns.
         notes: Sentences printed below the table.
         interrupted: Whether Ctrl-C cut the work short.
     """
@@ -52,18 +54,22 @@ def remarks(estimates: Iterable[Estimate]) -> list[str]:
 
 def save_figure(figure: Any, path: str) -> None:
     """Write a figure in the format that the file's ending names."""
-    from funcspace import checks
-
-    ending = path.rpartition(".")[2].lower()
-    checks.choice("The ending of --plot", ending, ("png", "pdf", "svg"))
     with replacing(path) as file:
-        figure.savefig(file, format=ending, dpi=150)
+        figure.savefig(file, format=figure_format(path), dpi=150)
+
+
+def figure_format(path: str) -> str:
+    ending = path.rpartition(".")[2].lower()
+    if ending not in ("png", "pdf", "svg"):
+        raise InputError(f"--plot must end in .png, .pdf or .svg, got {path}.")
+    return ending
 
 
 def _table(output: Output) -> str:
     if not output.rows:
         return ""
-    cells = [list(output.columns), *([_text(cell) for cell in row] for row in output.rows)]
+    header = [_text(name) for name in output.columns[: len(output.rows[0])]]
+    cells = [header, *([_text(cell) for cell in row] for row in output.rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -79,11 +85,12 @@ def _text(cell: Any) -> str:
 def _csv(output: Output) -> str:
     """Return the table as CSV, where an estimate fills two columns."""
     rows = list(output.rows if output.all_rows is None else output.all_rows)
-    split = [any(isinstance(row[k], Estimate) for row in rows) for k in range(len(output.columns))]
+    names = output.columns[: len(rows[0])] if rows else output.columns
+    split = [any(isinstance(row[k], Estimate) for row in rows) for k in range(len(names))]
     text = io.StringIO()
     writer = csv_module.writer(text, lineterminator="\n")
     header = []
-    for name, two in zip(output.columns, split, strict=True):
+    for name, two in zip(names, split, strict=True):
         header += [name, "stderr" if sum(split) == 1 else f"{name} stderr"] if two else [name]
     writer.writerow(map(_inert, header))
     for row in rows:

@@ -19,6 +19,7 @@ from funcspace.questions.arguments import (
     warn_if_unconverged,
 )
 from funcspace.questions.routes import by_depth
+from funcspace.runtime.device import checked_device
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
 
@@ -43,6 +44,7 @@ def log_probability(  # type: ignore[misc]
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
+    device: str | None = None,
 ) -> Estimate | list[Estimate]:
     """Return the natural logarithm of the probability that the machine computes f.
 
@@ -54,10 +56,11 @@ def log_probability(  # type: ignore[misc]
         x: Rows on which to ask, in place of all patterns.
         n: The number of variables, for an expression that does not use the last one.
         error: The standard error to reach, in nats; by default 0.01 up to 1,024 patterns.
+        device: "cpu" or "cuda"; by default, where `x` is.
 
     The other keywords are those of `distribution`.
     """
-    effort = Effort.checked(error, max_draws, rng, threads, executor)
+    effort = Effort.checked(error, max_draws, rng, threads, executor, checked_device(device, x))
     answers = [row[0] for row in _solve(machine, [f], x, n, depths, effort)]
     warn_if_unconverged(answers)
     return answers[0] if depths is None else answers
@@ -75,6 +78,7 @@ def log_probabilities(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
+    device: str | None = None,
 ) -> list[Any]:
     """Return `log_probability` for each function, sharing the work between them.
 
@@ -82,7 +86,7 @@ def log_probabilities(
     """
     if isinstance(functions, str) or not isinstance(functions, Iterable):
         raise InputError(f"functions must be a list of functions, got {shown(functions)}.")
-    effort = Effort.checked(error, max_draws, rng, threads, executor)
+    effort = Effort.checked(error, max_draws, rng, threads, executor, checked_device(device, x))
     answers = _solve(machine, list(functions), x, n, depths, effort)
     warn_if_unconverged(estimate for row in answers for estimate in row)
     return answers[0] if depths is None else answers

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 from funcspace.runtime.progress import announce_compilation
@@ -41,24 +40,33 @@ def inlined(function: F) -> F:
 
 
 def _compile(function: F, options: dict[str, Any]) -> F:
-    _modules_with_compiled_code.add(function.__module__)
-    dispatcher: Any = numba.njit(nogil=True, **options)(function)
+    return cast(F, cached(numba.njit(nogil=True, **options)(function)))
+
+
+def cached(dispatcher: Any) -> Any:
+    """Keep a compiled function on disk, until its source or that of a callee changes."""
+    _modules_with_compiled_code.add(dispatcher.py_func.__module__)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        dispatcher._cache = _Cache(function)
-    return cast(F, dispatcher)
+        dispatcher.enable_caching()
+        dispatcher._cache.__class__ = _watching_callees(type(dispatcher._cache))
+    return dispatcher
 
 
-class _Cache(FunctionCache):
-    """Numba's cache, which watches a function's own file, made to watch its callees' too."""
+@functools.cache
+def _watching_callees(numba_cache: Any) -> type:
+    """Extend one of Numba's caches, which watch only a function's own file."""
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
+    class Cache(numba_cache):
+        def _index_key(self, signature: Any, codegen: Any) -> Any:
+            return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        result = super().load_overload(signature, context)
-        if result is None:
-            announce_compilation()
-        return result
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            result = super().load_overload(signature, context)
+            if result is None:
+                announce_compilation()
+            return result
+
+    return Cache
 
 
 @functools.cache

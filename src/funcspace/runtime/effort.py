@@ -25,13 +25,14 @@ class Effort:
         rng: Seed = None,
         threads: int | None = None,
         executor: Any = None,
+        device: str = "cpu",
     ) -> Self:
         """Check a question's arguments of the same names."""
         return cls(
             None if error is None else checks.positive("error", error),
             None if max_draws is None else checks.integer("max_draws", max_draws, 1, 10**15),
             Streams.from_rng(rng),
-            Runner(threads, executor),
+            Runner(threads, executor, device),
         )
 
     def part(self, *path: int, error: float | None = None) -> "Effort":

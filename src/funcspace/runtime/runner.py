@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
+
 from funcspace import checks
 from funcspace.errors import InputError, shown
 from funcspace.runtime.blas import single_threaded_blas
+from funcspace.runtime.device import cupy
 from funcspace.runtime.progress import Progress
 
 Block = TypeVar("Block")
@@ -29,16 +32,30 @@ class Runner:
 
     A block should take 5 ms to 0.3 s, since Ctrl-C waits for it. A block may itself use a
     runner, whose blocks then run in place, with a check for Ctrl-C between them.
+
+    Attributes:
+        device: "cpu", or "cuda" if solvers should keep their large arrays on the card. Blocks
+            then run one after another, since each fills the card.
     """
 
-    def __init__(self, threads: int | None = None, executor: Any = None) -> None:
+    def __init__(
+        self, threads: int | None = None, executor: Any = None, device: str = "cpu"
+    ) -> None:
         self.threads = checks.integer(
             "threads", available_threads() if threads is None else threads, 1, MAX_THREADS
         )
         if executor is not None and not callable(getattr(executor, "submit", None)):
             raise InputError(f"executor must have a submit method, got {shown(executor)}.")
+        if executor is not None and device == "cuda":
+            raise InputError("device='cuda' runs on this machine's card. Leave out the executor.")
         self.executor = executor
+        self.device = device
         self._showing_progress = False
+
+    @property
+    def xp(self) -> Any:
+        """The module that makes arrays on the device: NumPy or CuPy."""
+        return cupy() if self.device == "cuda" else np
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (1,)  # sent along with a block, it runs inner blocks in place
@@ -75,7 +92,8 @@ class Runner:
         self, task: Callable[[Block], Result], blocks: Iterable[Block], label: str, executor: Any
     ) -> Iterator[Result]:
         total = len(blocks) if isinstance(blocks, Sized) else None
-        if _inside_block() or (executor is None and (self.threads == 1 or total == 1)):
+        alone = self.threads == 1 or total == 1 or self.device == "cuda"
+        if _inside_block() or (executor is None and alone):
             results = _in_place(task, blocks)
         elif executor is None:
             results = _submitted(_pool(self.threads), task, blocks, 4 * self.threads, local=True)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from funcspace.machines.activations.traits import Activation
+from funcspace.runtime.device import namespace, on_host
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.layers import Layers
 from funcspace.solvers.kernels.moments import moments
@@ -19,7 +20,6 @@ from funcspace.solvers.kernels.quadrature import breaks, normal_rule
 
 HARMLESS_GROWTH = 100  # of a rounding error
 TINY_GAP = 1e-6
-CHUNK = 4096
 
 # A Gauss rule in √t for the mean of a slope over 0 < t < 1; at a kink the slope goes like √t.
 _ROOTS, _SHARES = (part / 2 for part in np.polynomial.legendre.leggauss(3))
@@ -31,9 +31,14 @@ def are_fragile(phi: Activation, layers: Layers) -> bool:
     return not phi.traits.compiled or layers.log_growth().max() > math.log(HARMLESS_GROWTH)
 
 
+def batch_size(phi: Activation) -> int:
+    """Return how many pairs to take through a layer at once; a user's function shares a fit."""
+    return 2**16 if phi.traits.compiled else 2**20
+
+
 def find(pairs: Pairs, tile: Tile, rho: np.ndarray) -> np.ndarray:
     """Return the rows and columns of a tile's close pairs, with shape (2, pairs)."""
-    found = np.array(np.nonzero(abs(rho) > 1 - CLOSE)) + np.array([[span.start] for span in tile])
+    found = on_host(np.argwhere(abs(rho) > 1 - CLOSE)).T + np.array([[span.start] for span in tile])
     return found[:, found[0] > found[1]] if pairs.symmetric else found
 
 
@@ -49,7 +54,7 @@ def mend(
 ) -> None:
     """Overwrite the listed pairs in `out`, and any gap that is too small to trust."""
     if "gap" in kinds:
-        tiny = np.array(np.nonzero((abs(1 - out[0]) > 1 - TINY_GAP).any(axis=0)))
+        tiny = on_host(np.argwhere((abs(1 - out[0]) > 1 - TINY_GAP).any(axis=0))).T
         listed = [*listed, tiny[:, tiny[0] > tiny[1]] if pairs.symmetric else tiny]
     if not listed:
         return
@@ -66,11 +71,11 @@ def mend(
                     scale = layers.std[layer, i] * layers.std[layer, j + pairs.offset]
                     values = scale * (tangent if kind == "ntk" else side * (1 - gap))
                 matrix = out[k, depths.index(layer + 1)]
-                matrix[i, j] = values
+                matrix[i, j] = values = namespace(matrix).asarray(values)
                 if pairs.symmetric:
                     matrix[j, i] = values
 
-    size = max(16, CHUNK * 64 // max(depths[-1], 64))
+    size = max(16, batch_size(phi) // (depths[-1] if phi.traits.compiled else 1))
     runner.each(work, spans(len(flat), size), "close rows")
 
 
@@ -95,8 +100,9 @@ def _follow(
     phi: Activation, pairs: Pairs, layers: Layers, i: np.ndarray, j: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield the gap, the side and the scaled tangent kernel at each layer."""
-    u = pairs.directions
-    gap, opposite = (chords(u, u, i, j, np.full(len(i), side)) for side in (1.0, -1.0))
+    rows, (left, right) = np.unique([i, j], return_inverse=True)
+    u = on_host(pairs.directions[rows])
+    gap, opposite = (chords(u, u, left, right, np.full(len(i), side)) for side in (1.0, -1.0))
     gap, side = np.minimum(gap, opposite), np.where(gap <= opposite, 1.0, -1.0)
     tangent = side * (1 - gap)
     for row in zip(layers.field, layers.g, layers.h, strict=True):

@@ -14,9 +14,8 @@ from funcspace.machines.activations.traits import Activation
 from funcspace.runtime.compiled import compiled, inlined
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.layers import Layers
-from funcspace.solvers.kernels.pairs import CLOSE, Pairs, Tile, chord
+from funcspace.solvers.kernels.pairs import CLOSE, TILE_SIDE, Pairs, Tile, chord
 
-TILE_SIDE = 256
 TILE_STEPS = 1e8  # pairs times layers between checks for Ctrl-C
 NNGP, NTK, GAP = range(3)
 KINDS = {"nngp": NNGP, "ntk": NTK, "gap": GAP}

@@ -20,7 +20,7 @@ from funcspace.solvers.kernels.layers import VarianceError
 from funcspace.solvers.kernels.series import Series
 
 RESOLVED = 1e-10  # an eigenvalue this far below the largest gap still has five digits in float64
-MAX_DIGITS = 5000
+MAX_DIGITS = 1500
 
 
 class CubeKernel(NamedTuple):
@@ -134,7 +134,8 @@ def _precise(
         variance, rho = layers[depth - 1]
         spectrum = [value / 2**n for value in _transform(n) @ np.array(rho)]
         resolved = np.array([value > mp.mpf(10) ** (25 - digits) for value in spectrum])
-        if (present & ~resolved).any() and digits < MAX_DIGITS and network.phi.traits.compiled:
+        # What is still unresolved at the limit is zero, as for a user's polynomial.
+        if (present & ~resolved).any() and digits < MAX_DIGITS:
             return _precise(network, rows, wanted, 3 * digits)
         logs = [float(mp.log(abs(value))) for value in spectrum]
         gap = np.array([float(1 - value) for value in rho])
@@ -162,6 +163,6 @@ def _recursion(network: Network, rows: np.ndarray, mp: Any) -> Iterator[tuple[An
             products = [phi.moments(a, a, a * r, a * a * (1 - r * r))[0] for r in rho]
         else:
             # Squared coefficients are positive, so their rounding cannot swamp an eigenvalue.
-            alpha = Series.of(phi, np.array([float(mp.sqrt(a))]), Runner(1), exhaust=True).alpha
+            alpha = Series.of(phi, np.array([float(mp.sqrt(a))]), Runner(1)).alpha
             terms = [mp.mpf(value) ** 2 for value in alpha[::-1, 0]]
             products = [mp.polyval(terms, r) for r in rho]

@@ -57,6 +57,11 @@ class Layers:
                 _follow_homogeneous(network, lengths, layers)
         return layers
 
+    def like_first_row(self, count: int) -> "Layers":
+        """Return the layers of so many copies of the first row, for kernels scaled to 1."""
+        tables = (np.repeat(table[:, :1], count, axis=1) for table in vars(self).values())
+        return dataclasses.replace(Layers(*tables), std=np.ones((len(self.std), count)))
+
     def tangent_ratios(self) -> np.ndarray:
         """Return the tangent kernel's diagonal over the variance."""
         ratios = np.ones_like(self.slope)

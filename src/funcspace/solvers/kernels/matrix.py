@@ -7,9 +7,10 @@ import numpy as np
 
 from funcspace.errors import InputError
 from funcspace.machines.network import Network
+from funcspace.runtime.device import on_card
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.kernels import homogeneous, smooth
+from funcspace.solvers.kernels import homogeneous, profile, smooth
 from funcspace.solvers.kernels.layers import Layers, VarianceError
 from funcspace.solvers.kernels.pairs import Pairs
 
@@ -29,9 +30,9 @@ def kernels(
     depths = [network.depth] if depths is None else list(depths)
     if x2 is not None and len(x2) < THIN < len(x):
         flipped = kernels(network, x2, x, depths=depths, kinds=kinds, runner=runner)
-        return np.ascontiguousarray(flipped.swapaxes(2, 3))
-    require_room(len(kinds) * len(depths), len(x), None if x2 is None else len(x2))
-    pairs = Pairs.of(network, x, x2)
+        return runner.xp.ascontiguousarray(flipped.swapaxes(2, 3))
+    require_room(len(kinds) * len(depths), len(x), None if x2 is None else len(x2), runner.device)
+    pairs = Pairs.of(network, x, x2, runner)
     layers = Layers.of(network, pairs.lengths, depths[-1])
     _diagonals(network, layers, depths, kinds)  # refuses a kernel that overflows
     return filled(network, pairs, layers, depths, kinds, runner)
@@ -46,8 +47,9 @@ def kernel_diagonals(
 ) -> np.ndarray:
     """Return each row's kernel with itself, with shape (kinds, depths, m)."""
     depths = [network.depth] if depths is None else list(depths)
-    layers = Layers.of(network, Pairs.of(network, x).lengths, depths[-1])
-    return _diagonals(network, layers, depths, kinds)
+    runner = Runner(1, device="cuda" if on_card(x) else "cpu")
+    layers = Layers.of(network, Pairs.of(network, x, None, runner).lengths, depths[-1])
+    return runner.xp.asarray(_diagonals(network, layers, depths, kinds))
 
 
 def filled(
@@ -59,13 +61,28 @@ def filled(
     runner: Runner,
 ) -> np.ndarray:
     """Return matrices of the given kinds, by the method that suits the activation."""
-    out = np.empty((len(kinds), len(depths), *pairs.shape))
-    method = smooth if network.phi.traits.degree is None else homogeneous
-    method.fill(out, network.phi, pairs, layers, depths, kinds, runner)
+    phi = network.phi
+    method = smooth if phi.traits.degree is None else homogeneous
+
+    def on_cpu(some: Pairs, their_layers: Layers) -> np.ndarray:
+        out = np.empty((len(kinds), len(depths), *some.shape))
+        method.fill(out, phi, some, their_layers, depths, kinds, runner)
+        return out
+
+    table = None if "gap" in kinds else profile.tabulated(phi, pairs, layers, on_cpu)
+    if runner.device == "cpu" and table is None:
+        return on_cpu(pairs, layers)
+    out = runner.xp.empty((len(kinds), len(depths), *pairs.shape))
+    if runner.device == "cuda":
+        from funcspace.solvers.kernels import cuda
+
+        cuda.fill(out, phi, table, pairs, layers, depths, kinds, runner)
+    elif table is not None:
+        profile.fill(out, table, pairs, layers, depths, runner)
     return out
 
 
-def require_room(matrices: int, m: int, m2: int | None = None) -> None:
+def require_room(matrices: int, m: int, m2: int | None, device: str = "cpu") -> None:
     """Refuse matrices of m × m2 floats that would not fit in memory."""
 
     def way_out(free: int) -> str:
@@ -76,7 +93,8 @@ def require_room(matrices: int, m: int, m2: int | None = None) -> None:
         )
 
     columns = m if m2 is None else m2
-    require_memory(8 * matrices * m * columns, f"The kernel of {m:,} × {columns:,} rows", way_out)
+    what = f"The kernel of {m:,} × {columns:,} rows"
+    require_memory(8 * matrices * m * columns, what, way_out, device)
 
 
 def _diagonals(

@@ -6,8 +6,11 @@ import numpy as np
 
 from funcspace.machines.activations.traits import Activation
 from funcspace.runtime.compiled import compiled
-from funcspace.runtime.runner import spans
+from funcspace.runtime.runner import Runner, spans
+from funcspace.solvers.kernels.interpolation import interpolated
 from funcspace.solvers.kernels.quadrature import integrated_moments, integrated_squares
+
+FEW_PAIRS = 100
 
 
 def moments(
@@ -27,9 +30,7 @@ def moments(
         result = np.empty((2, points.shape[1]))
         _closed_forms(phi, points, result)
     else:
-        distinct, index = np.unique(points.T, axis=0, return_inverse=True)
-        values = [integrated_moments(phi, *point) for point in distinct.tolist()]
-        result = np.reshape(values, (-1, 2))[index.ravel()].T
+        result = _by_quadrature(phi, points)
     return result[0].reshape(arrays[0].shape), result[1].reshape(arrays[0].shape)
 
 
@@ -48,6 +49,28 @@ def _closed_forms(phi: Activation, points: np.ndarray, out: np.ndarray) -> None:
     a, b, c, delta, product, slope = points[0], points[1], points[2], points[3], out[0], out[1]
     for k in range(len(a)):
         product[k], slope[k] = phi.moments(a[k], b[k], c[k], delta[k])
+
+
+def _by_quadrature(phi: Activation, points: np.ndarray) -> np.ndarray:
+    def integrate(rows: np.ndarray) -> np.ndarray:
+        distinct, index = np.unique(rows, axis=0, return_inverse=True)
+        values = Runner(1).map(lambda row: integrated_moments(phi, *row), distinct.tolist())
+        return np.reshape(list(values), (-1, 2))[index.ravel()]
+
+    def at_angles(places: np.ndarray) -> np.ndarray:
+        (std, std2), angle = np.exp(places.T[:2]), places.T[2]
+        both = std * std2
+        return integrate(np.c_[std**2, std2**2, both * np.cos(angle), (both * np.sin(angle)) ** 2])
+
+    # A pair takes a millisecond, but the moments are smooth in the log sizes and the angle.
+    a, b, c, delta = points
+    fit = (delta > 0) & (len(a) > FEW_PAIRS)
+    result = np.empty((len(a), 2))
+    result[~fit] = integrate(points.T[~fit])
+    if fit.any():
+        sizes = np.sort(np.log([a[fit], b[fit]]), axis=0).T / 2
+        result[fit] = interpolated(at_angles, np.c_[sizes, np.arctan2(np.sqrt(delta[fit]), c[fit])])
+    return result.T
 
 
 def _from_gaps(

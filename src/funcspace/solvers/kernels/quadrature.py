@@ -95,8 +95,8 @@ def integrated_moments(
     std = math.sqrt(max(a, b))
     mean, spread = (c / std, math.sqrt(delta) / std) if std else (0.0, 0.0)
     cuts, kinks = breaks(phi, std)
-    # Given u, a kink in v is blurred over the conditional spread.
-    blurred = (kinks[:, None] + spread * np.linspace(-9, 9, 7)).ravel()
+    # Given u, a kink in v is blurred over the conditional spread. Seen from afar, 0 is one too.
+    blurred = (np.append(kinks, 0)[:, None] + spread * np.linspace(-9, 9, 7)).ravel()
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         z, weights = normal_rule(np.unique(np.r_[cuts / std, cuts / mean, blurred / mean]))
     centres = mean * z[:, None]

@@ -15,7 +15,7 @@ from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.quadrature import field_rule
 
 TOLERANCE = 2e-15
-_ROUNDING = 3e-15  # a tail is a difference of sums; below this it is noise
+_ROUNDING = 5e-15  # of a sum over the nodes, relative to its terms
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +31,7 @@ class Series:
     tails: np.ndarray
 
     @classmethod
-    def of(
-        cls, phi: Activation, std: np.ndarray, runner: Runner, exhaust: bool = False
-    ) -> "Series":
-        """Expand φ at each std until its tail vanishes; with `exhaust`, until its terms do."""
+    def of(cls, phi: Activation, std: np.ndarray, runner: Runner) -> "Series":
         # Without a closed form to fall back on, a long series is by far the lesser cost.
         terms = 128 if phi.traits.compiled else 512
         distinct, index = np.unique(std, return_inverse=True)
@@ -43,11 +40,9 @@ class Series:
         def work(span: slice) -> None:
             z, weights = field_rule(phi, distinct[span], panels=2 * math.isqrt(terms))
             values = phi.value(distinct[span, None] * z)
-            _expand(z, weights, values, -1.0 if exhaust else _ROUNDING, alpha[span], tails[span])
+            _expand(z, weights, values, alpha[span], tails[span])
 
         runner.each(work, spans(len(distinct), 32))
-        if exhaust:
-            alpha[abs(alpha) < 10 * _ROUNDING * np.linalg.norm(alpha, axis=1, keepdims=True)] = 0
         used = 1 + max(1, int(np.flatnonzero(alpha.any(axis=0)).max(initial=0)))
         return cls(*(np.ascontiguousarray(table[index, :used].T) for table in (alpha, tails)))
 
@@ -57,7 +52,6 @@ def _expand(
     z: np.ndarray,
     weights: np.ndarray,
     values: np.ndarray,
-    enough: float,
     alpha: np.ndarray,
     tails: np.ndarray,
 ) -> None:
@@ -71,20 +65,25 @@ def _expand(
         for q in range(size):  # the recurrence of the polynomials, times the weighted φ − mean
             older[q], newer[q] = 0.0, weight[q] * (value[q] - mean)
             variance += newer[q] * (value[q] - mean)
-        alpha[i, 0], tails[i, 0], rest = mean, 1.0, 1.0
-        if variance <= (_ROUNDING * mean) ** 2:
-            tails[i, 0] = 0.0
+        noise = _ROUNDING * math.sqrt(variance + mean * mean)
+        alpha[i, 0], rest, k = mean, variance, 0
+        if variance <= noise * noise:
             continue
         for k in range(1, alpha.shape[1]):
             forward, back, total = 1 / math.sqrt(k), math.sqrt((k - 1) / k), 0.0
             for q in range(size):
                 older[q], newer[q] = newer[q], forward * node[q] * newer[q] - back * older[q]
                 total += newer[q]
-            alpha[i, k] = total
-            rest -= total * total / variance
-            if rest < enough:
+            alpha[i, k] = total if abs(total) > noise else 0.0
+            rest -= total * total
+            if rest < _ROUNDING * variance and alpha[i, k] == alpha[i, k - 1] == 0:
                 break
-            tails[i, k] = math.sqrt(max(rest, 0.0))
+        # Once the rest is lost in rounding, the last terms are a better guide to it.
+        if rest < _ROUNDING * variance:
+            rest = 10 * (alpha[i, k] ** 2 + alpha[i, k - 1] ** 2)
+        for term in range(k, -1, -1):
+            tails[i, term] = math.sqrt(rest / variance)
+            rest += alpha[i, term] ** 2
 
 
 @compiled
@@ -106,7 +105,7 @@ def sum_series(
     for j in range(size):
         largest = max(largest, abs(rho[j]))
         product[j] = rate[j] = 0.0
-    last, power = 1, largest * largest
+    last, power = 1, largest  # the derivative lags one power behind
     while last < len(alpha) - 1 and power * tails[last, i] * worst[last] > TOLERANCE:
         last, power = last + 1, power * largest
     for k in range(last, -1, -1):
@@ -115,4 +114,4 @@ def sum_series(
             rate[j] = rate[j] * rho[j] + product[j]
             product[j] = product[j] * rho[j] + own * others[j]
     left_out = tails[last, i] * worst[last]
-    return 1.0 if power * left_out <= TOLERANCE else (TOLERANCE / left_out) ** (1 / (last + 1))
+    return 1.0 if power * left_out <= TOLERANCE else (TOLERANCE / left_out) ** (1 / last)

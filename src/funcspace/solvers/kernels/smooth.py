@@ -1,6 +1,7 @@
 """Activations without a degree, such as erf and tanh: the matrix goes through layer by layer."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,9 @@ from funcspace.runtime.compiled import compiled, inlined
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels import close_pairs
 from funcspace.solvers.kernels.layers import Layers
-from funcspace.solvers.kernels.pairs import Pairs, Tile
+from funcspace.solvers.kernels.pairs import TILE_SIDE, Pairs, Tile
 from funcspace.solvers.kernels.series import Series, sum_series
 
-TILE_SIDE = 256
 BAND_PAIRS = 500_000  # the size of one block of a layer's work
 STRIP = 256  # columns whose series stay in cache
 SERIES_PAYS = 100  # from this many pairs per row, for an activation with a closed form
@@ -94,26 +94,45 @@ def _advance(
     (m, m2), traits = pairs.shape, phi.traits
     std, factors = layers.field[layer], (layers.g[layer], layers.h[layer])
     few = m * m2 < SERIES_PAYS * len(std)
-    series = None
+    height = max(1, min(BAND_PAIRS // m2, 128))
+    places = [(band.start, band.stop, pairs.offset) for band in spans(m, height)]
     if traits.costly and not (few and traits.compiled):
-        series = Series.of(phi, std, runner)
-
-    def work(band: slice) -> None:
-        place = (band.start, band.stop, pairs.offset)
-        if series is None:
-            _band_in_closed_form(phi, rho, tangent, std, factors, place)
-            return
-        failed = np.zeros(rho[band].shape, bool)
-        tables = (series.alpha, series.tails, series.tails.max(axis=1))
-        if _band_by_series(tables, rho, tangent, factors, place, failed):
-            i, j = np.nonzero(failed)
-            _mend_failed(phi, rho, tangent, std, factors, i + band.start, j, pairs.offset)
-
-    runner.each(work, spans(m, max(1, min(BAND_PAIRS // m2, 128))))
+        _advance_by_series(phi, std, factors, places, rho, tangent, runner)
+    else:
+        runner.each(partial(_band_in_closed_form, phi, rho, tangent, std, factors), places)
     if pairs.symmetric:  # the loops leave the diagonal out
         if tangent.size:
             np.fill_diagonal(tangent, 1 + layers.slope[layer] * tangent.diagonal())
         np.fill_diagonal(rho, 1)
+
+
+def _advance_by_series(
+    phi: Activation,
+    std: np.ndarray,
+    factors: tuple[np.ndarray, np.ndarray],
+    places: list[tuple[int, int, int]],
+    rho: np.ndarray,
+    tangent: np.ndarray,
+    runner: Runner,
+) -> None:
+    series = Series.of(phi, std, runner)
+    tables = (series.alpha, series.tails, series.tails.max(axis=1))
+    failed = np.zeros(rho.shape, bool)
+    runner.each(partial(_band_by_series, tables, rho, tangent, factors, failed), places)
+
+    def mend(span: slice) -> None:
+        i, j = np.nonzero(failed[span])
+        i += span.start
+        for part in spans(len(i), close_pairs.batch_size(phi)):
+            pair = i[part], j[part]
+            gap, side = 1 - abs(rho[pair]), np.copysign(1, rho[pair])
+            rows = pair[0], pair[1] + places[0][2]
+            rho[pair], carried = close_pairs.plain_step(phi, gap, side, std, *factors, *rows)
+            if tangent.size:
+                tangent[pair] = rho[pair] + carried * tangent[pair]
+
+    if failed.any():
+        runner.each(mend, spans(len(rho), max(1, 8 * close_pairs.batch_size(phi) // rho.shape[1])))
 
 
 @compiled
@@ -146,12 +165,12 @@ def _band_by_series(
     rho: np.ndarray,
     tangent: np.ndarray,
     factors: tuple[np.ndarray, np.ndarray],
-    place: tuple[int, int, int],
     failed: np.ndarray,
-) -> int:
-    """Advance the pairs that the series serves; mark and count the others."""
+    place: tuple[int, int, int],
+) -> None:
+    """Advance the pairs that the series serves, and mark the others."""
     (top, bottom, offset), (g, h), (alpha, tails, worst) = place, factors, tables
-    product, rate, failures = np.empty(STRIP), np.empty(STRIP), 0
+    product, rate = np.empty(STRIP), np.empty(STRIP)
     for left in range(0, rho.shape[1] if offset else bottom, STRIP):
         gs, hs = g[offset + left :], h[offset + left :]
         for i in range(top, bottom):
@@ -159,29 +178,8 @@ def _band_by_series(
             reach = sum_series(alpha, tails, worst, i, offset + left, row, product, rate)
             for j in range(len(row)):
                 if abs(row[j]) > reach:
-                    failed[i - top, left + j] = True
-                    failures += 1
+                    failed[i, left + j] = True
                     continue
                 row[j] = correlation(product[j], g[i] * gs[j], h[i] * hs[j])
                 if tangent.size:
                     tangent[i, left + j] = row[j] + g[i] * gs[j] * rate[j] * tangent[i, left + j]
-    return failures
-
-
-def _mend_failed(
-    phi: Activation,
-    rho: np.ndarray,
-    tangent: np.ndarray,
-    std: np.ndarray,
-    factors: tuple[np.ndarray, np.ndarray],
-    i: np.ndarray,
-    j: np.ndarray,
-    offset: int,
-) -> None:
-    state = rho[i, j]
-    after, carried = close_pairs.plain_step(
-        phi, 1 - abs(state), np.copysign(1, state), std, *factors, i, j + offset
-    )
-    rho[i, j] = after
-    if tangent.size:
-        tangent[i, j] = after + carried * tangent[i, j]

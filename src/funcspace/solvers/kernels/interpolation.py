@@ -1,0 +1,59 @@
+"""Many values of a costly smooth function, from Chebyshev interpolation on boxes."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from funcspace.runtime.runner import spans
+
+TOLERANCE = 2e-10  # just above the noise of a derivative by differences
+MAX_NODES = 16  # along one axis
+CHECKS = 12
+
+
+def interpolated(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
+    """Return function(points), for points of shape (count, 3), from far fewer evaluations.
+
+    The function should change on a scale of about 1 along each axis. A fit is used only if it
+    meets the function at some of the points themselves; otherwise its box is halved.
+    """
+    low, high = points.min(axis=0), points.max(axis=0)
+    centre, radius = (high + low) / 2, (high - low) / 2
+    gain = np.log(np.clip(radius / 4, 1e-20, 0.5))  # what one more node takes off the error
+    sizes = np.ceil(math.log(TOLERANCE / 100) / gain).astype(int)
+    if len(points) <= 2 * (np.minimum(sizes, MAX_NODES).prod() + CHECKS):
+        return function(points)
+    if sizes.max() <= MAX_NODES:
+        nodes = [chebyshev.chebpts1(size) for size in sizes]
+        grid = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, 3)
+        values = function(centre + radius * grid).reshape(*sizes, -1)
+        fitted = _evaluate(values, nodes, (points - centre) / np.where(radius > 0, radius, 1))
+        spread = np.linspace(0, len(points) - 1, CHECKS - 6).astype(int)
+        checked = np.r_[spread, points.argmin(axis=0), points.argmax(axis=0)]
+        misfit = abs(fitted[checked] - function(points[checked]))
+        if (misfit <= TOLERANCE * abs(values).max(axis=(0, 1, 2))).all():
+            return fitted
+    axis = radius.argmax()
+    lower = points[:, axis] <= centre[axis]
+    if lower.all():
+        return function(points)
+    halves = [interpolated(function, points[half]) for half in (lower, ~lower)]
+    result = np.empty((len(points), halves[0].shape[1]))
+    result[lower], result[~lower] = halves
+    return result
+
+
+def _evaluate(values: np.ndarray, nodes: list[np.ndarray], points: np.ndarray) -> np.ndarray:
+    fits = [np.linalg.inv(chebyshev.chebvander(axis, len(axis) - 1)) for axis in nodes]
+    parts = []
+    for span in spans(len(points), 2048):
+        first, second, third = (
+            chebyshev.chebvander(axis, len(fit) - 1) @ fit
+            for axis, fit in zip(points[span].T, fits, strict=True)
+        )
+        plane = (first[:, :, None] * second[:, None]).reshape(len(first), -1)
+        line = np.tensordot(plane, values.reshape(-1, *values.shape[2:]), 1)
+        parts.append(np.einsum("pk,pkv->pv", third, line))
+    return np.concatenate(parts)
