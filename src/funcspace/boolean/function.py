@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from funcspace import checks
+from funcspace.boolean import properties
+from funcspace.boolean.formula import short_formula
 from funcspace.boolean.patterns import MAX_VARIABLES, OPEN, output_bits
 from funcspace.errors import InputError, shown
 
@@ -63,6 +65,62 @@ class BooleanFunction:
     def is_complete(self) -> bool:
         """Whether no pattern is left open."""
         return "?" not in self._table
+
+    @property
+    def walsh_spectrum(self) -> np.ndarray:
+        """The mean of the output spin times each parity.
+
+        Entry g belongs to the parity of the variables that are true in pattern g.
+        """
+        return properties.walsh_coefficients(self._outputs("walsh_spectrum"))
+
+    @property
+    def degree_weights(self) -> np.ndarray:
+        """The sum of the squared Walsh coefficients of each degree from 0 to n. They add to 1."""
+        return properties.degree_weights(self._outputs("degree_weights"))
+
+    @property
+    def degree(self) -> int:
+        """The degree of the output spin as a real polynomial in the input spins."""
+        return int(np.flatnonzero(properties.degree_weights(self._outputs("degree")))[-1])
+
+    @property
+    def average_sensitivity(self) -> float:
+        """The mean number of variables whose flip changes the output."""
+        weights = properties.degree_weights(self._outputs("average_sensitivity"))
+        return float(weights @ np.arange(len(weights)))
+
+    @property
+    def is_odd(self) -> bool:
+        """Whether negating all variables negates the output. Such a function is self-dual."""
+        bits = self._outputs("is_odd")
+        return bool((bits != bits[::-1]).all())
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether making a variable true never makes the output false."""
+        return properties.is_monotone(self._outputs("is_monotone"))
+
+    @property
+    def is_threshold(self) -> bool:
+        """Whether a perceptron with a bias computes the function."""
+        return properties.is_threshold(self._outputs("is_threshold"))
+
+    @property
+    def formula(self) -> str:
+        """A short expression, not always the shortest: `BooleanFunction(f.formula, f.n) == f`."""
+        text = short_formula(self._outputs("formula"))
+        if text is None:
+            raise InputError(f"Found no short formula for {shown(self._table)}. Use its table.")
+        return text
+
+    def _outputs(self, question: str) -> np.ndarray:
+        if not self.is_complete:
+            raise InputError(
+                f"{question} needs every output, but {shown(self._table)} has open patterns. "
+                "Replace each ? by 0 or 1."
+            )
+        return self.bits
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BooleanFunction) and self._table == other._table

@@ -19,6 +19,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from funcspace.estimate import Estimate
+from funcspace.machines.network import Network
 
 LimitKind = Literal["single", "uniform", "cycle", "other", "undecided"]
 Phase = Literal["ordered", "critical", "chaotic"]
@@ -48,6 +49,7 @@ class LimitLaw:
         variance: The limit of the output field's variance, which may be 0 or inf.
         correlation: The limit of the correlation between the fields of unrelated inputs.
         noise_threshold: The noise above which a circuit of these gates forgets its input.
+        stand_in: A network of finite depth that has this law, if `entropy` has to be sampled.
     """
 
     kind: LimitKind
@@ -63,6 +65,7 @@ class LimitLaw:
     variance: float | None = None
     correlation: float | None = None
     noise_threshold: float | None = None
+    stand_in: Network | None = None
 
 
 def depth_scale(slope: float) -> float:

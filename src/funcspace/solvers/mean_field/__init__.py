@@ -1,0 +1,1 @@
+"""Infinitely wide networks from layer to layer: overlaps, fixed points and the limit."""

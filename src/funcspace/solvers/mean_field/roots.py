@@ -1,0 +1,26 @@
+"""A root finder small enough to spare a quick question the import of scipy.optimize."""
+
+from collections.abc import Callable
+
+
+def root(function: Callable[[float], float], a: float, b: float, tolerance: float = 1e-14) -> float:
+    """Return where a function changes sign between two positive numbers, by Chandrupatla's method.
+
+    It interpolates where that is safe and bisects elsewhere, so a jump is found too.
+    """
+    fa, fb, share = function(a), function(b), 0.5
+    if (fa > 0) == (fb > 0):  # rounding has moved the root onto an end
+        return a if abs(fa) < abs(fb) else b
+    while fa and (least := tolerance * max(a, b) / abs(b - a)) < 0.5:
+        x = a + min(max(share, least), 1 - least) * (b - a)
+        fx = function(x)
+        if (fx > 0) == (fa > 0):
+            c, fc = a, fa
+        else:
+            c, fc, b, fb = b, fb, a, fa
+        a, fa = x, fx
+        place, height, share = (a - b) / (c - b), (fa - fb) / (fc - fb), 0.5
+        if height**2 < place and (1 - height) ** 2 < 1 - place:
+            share = fa / (fb - fa) * fc / (fb - fc)
+            share += (c - a) / (b - a) * fa / (fc - fa) * fb / (fc - fb)
+    return a if abs(fa) < abs(fb) else b

@@ -1,0 +1,42 @@
+"""Pairs of patterns in classes, so that averages over pairs need no list of patterns."""
+
+import math
+
+import numpy as np
+
+from funcspace.solvers.asymptotics import Pairs
+
+
+def pair_classes(n: int, *, by_ones: bool) -> tuple[Pairs, np.ndarray]:
+    """Return classes of pairs, and the share of each among the pairs at its distance.
+
+    They go by distance alone, or also by the number of true variables in each pattern.
+    """
+    if not by_ones:
+        distance = np.arange(n + 1)
+        return Pairs(n, 0 * distance, distance, distance), np.ones(n + 1)
+    counts = np.arange(n + 1)
+    distance, lost, both = np.nonzero(
+        (counts[:, None, None] >= counts[:, None]) & (counts[:, None, None] + counts <= n)
+    )
+    coins = np.array([np.pad(binomial_shares(k), (0, n - k)) for k in range(n + 1)])
+    shares = coins[distance, lost] * coins[n - distance, both]
+    return Pairs(n, both + lost, both + distance - lost, distance), shares
+
+
+def binomial_shares(n: int) -> np.ndarray:
+    """Return C(n, k) / 2ⁿ: the share of patterns with k ones, and of pairs at distance k."""
+    total = 2**n
+    return np.array([count / total for count in binomials(n)])
+
+
+def binomials(n: int) -> list[int]:
+    """Return C(n, k) for every k, exactly."""
+    counts = [1]
+    for k in range(n):
+        counts.append(counts[-1] * (n - k) // (k + 1))
+    return counts
+
+
+def log_binomials(n: int) -> np.ndarray:
+    return np.array([math.log(count) for count in binomials(n)])
