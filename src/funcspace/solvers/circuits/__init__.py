@@ -1,0 +1,1 @@
+"""Infinitely wide circuits, and layer 0 of every machine."""
