@@ -55,7 +55,8 @@ def test_threshold_agrees_with_a_plain_linear_programme():
     for n in [6, 7, 8] * 25:
         # Two hyperplanes with the same order of weights give functions that only just fail.
         weights = np.sort(rng.exponential(size=(n, 2)), axis=0)[rng.permutation(n)]
-        fields = spin_patterns(n) * rng.choice([-1, 1], n) @ weights + 0.5
+        weights[:, 1] **= 0.1
+        fields = spin_patterns(n) * rng.choice([-1, 1], n) @ weights + 0.01
         f = F((fields < 0).all(axis=1))
         answers.append(separable(f))
         assert f.is_threshold == answers[-1]

@@ -6,6 +6,7 @@ overlap the phrase, and an unfinished last phrase counts.
 
 import numpy as np
 
+from funcspace.numerics.lanes import aligned_zeros
 from funcspace.runtime.compiled import compiled, inlined
 
 LANES = 128  # tables parsed side by side
@@ -24,7 +25,7 @@ def phrase_counts(packed: np.ndarray, length: int, *, backward: bool = False) ->
             bits = np.unpackbits(words.view(np.uint8), count=length, bitorder="little")
             counts[k] = _by_automaton(bits[::-1].copy() if backward else bits, room)
     else:
-        room = np.zeros((2 * packed.shape[1] + 5, LANES), np.uint64)
+        room = aligned_zeros((2 * packed.shape[1] + 5, LANES), np.uint64)
         _by_masks(packed, length, backward, room, counts)
     return counts
 
@@ -43,8 +44,7 @@ def _by_masks(
 ) -> None:
     """Keep a mask of the places at which an earlier copy of the current phrase ends."""
     words = packed.shape[1]
-    # Row `words` of the room stays zero: it is the word below the lowest mask.
-    flip, before, alive, total = room[-1], room[-2], room[-3], room[-4]
+    flip, before, alive, total, carry = room[-1], room[-2], room[-3], room[-4], room[-5]
     start = 64 * words - length if backward else 0  # reversal brings the padding to the front
     for first in range(0, len(packed), LANES):
         lanes = min(LANES, len(packed) - first)
@@ -52,7 +52,7 @@ def _by_masks(
             for k in range(lanes):
                 word = packed[first + k, words - 1 - w if backward else w]
                 room[w, k] = _reversed(word) if backward else word
-                room[words + 1 + w, k] = alive[k] = total[k] = _ZERO
+                room[words + w, k] = alive[k] = total[k] = _ZERO
         for place in range(start, start + length):
             top, shift = place >> 6, np.uint64(place & 63)
             current = room[top]
@@ -60,14 +60,14 @@ def _by_masks(
                 flip[k] = (current[k] >> shift & _ONE) - _ONE
                 before[k] = alive[k]
                 total[k] += np.uint64(alive[k] == _ZERO)
-                alive[k] = _ZERO
-            for w in range(top, -1, -1):
+                alive[k] = carry[k] = _ZERO
+            for w in range(top + 1):
                 earlier = (_ONE << shift) - _ONE if w == top else _ALL
                 if w == 0:
                     earlier &= _ALL << np.uint64(start)
-                table, ends, below = room[w], room[words + 1 + w], room[words + w]
+                table, ends = room[w], room[words + w]
                 for k in range(lanes):
-                    grown = ends[k] << _ONE | below[k] >> _TOP
+                    grown, carry[k] = ends[k] << _ONE | carry[k], ends[k] >> _TOP
                     matching = (earlier if before[k] == _ZERO else grown) & (table[k] ^ flip[k])
                     ends[k] = matching
                     alive[k] |= matching

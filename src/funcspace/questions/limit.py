@@ -126,6 +126,7 @@ def limit(
     max_draws: int | None = None,
     rng: Seed = None,
     threads: int | None = None,
+    executor: Any = None,
 ) -> Limit:
     """Return the limit of infinite depth and width, whatever the machine's own.
 
@@ -133,7 +134,7 @@ def limit(
     correlations freeze is sampled; the keywords are those of `entropy`, and serve that alone.
     """
     n = checks.integer("n", n, 1, MAX_VARIABLES)
-    seed = Effort.checked(error, max_draws, rng, threads).streams.seed
+    seed = Effort.checked(error, max_draws, rng, threads, executor).streams.seed
     if isinstance(checked_machine(machine), Circuit):
         from funcspace.solvers.circuits.limit import limit as circuit_limit
 
@@ -143,7 +144,8 @@ def limit(
 
         law = network_limit(checked_network(machine, "limit"), n)
     shared = ("kind", "description", "support", "functions", *FIGURES)
-    effort = {"error": error, "max_draws": max_draws, "rng": seed, "threads": threads}
+    effort: dict[str, Any] = {"error": error, "max_draws": max_draws, "rng": seed}
+    effort |= {"threads": threads, "executor": executor}
     return Limit(
         machine, n, _law=law, _effort=effort, **{name: getattr(law, name) for name in shared}
     )

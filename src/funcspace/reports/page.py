@@ -47,6 +47,7 @@ class Section:
 
     Attributes:
         text: Paragraphs.
+        code: Lines of a program.
         figure: A plot, which is drawn into the page.
         columns, rows: A table. Cells are text, numbers, estimates, `Code`, `Bar` or `Picture`.
         notes: Small print, such as the method and the error.
@@ -62,6 +63,7 @@ class Section:
     notes: Sequence[str] = ()
     missing: str = ""
     wide: bool = False
+    code: str = ""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
