@@ -156,3 +156,8 @@ def test_data_frames_are_matched_by_column_name():
 def test_bad_input_is_named(changes, message):
     with pytest.raises(fs.InputError, match=message):
         fs.predict(**{"machine": RELU, "x": X, "y": Y, "x_test": X_TEST, "beta": 1} | changes)
+
+
+def test_fitted_class_probabilities_ignore_the_scale_of_the_network():
+    small, large = (fs.predict(fs.Network(3, sigma_w=w), X, WORDS, X_TEST) for w in (0.01, 30))
+    np.testing.assert_allclose(small.probabilities(), large.probabilities(), atol=1e-6)

@@ -1,6 +1,8 @@
 """The bound, the ranking and tuning."""
 
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -153,3 +155,26 @@ def test_tuning_finds_the_bias_that_two_classes_need():
 def test_bad_input_is_named(machines, y, message):
     with pytest.raises(fs.InputError, match=message):
         fs.rank(machines, X, y)
+
+
+def test_the_scaled_evidence_is_the_peak_over_the_outputs_scale():
+    classes = X.argmax(axis=1)
+    ranking = fs.rank({"depth": 3, "sigma_w": [0.1, 10]}, X, classes, measure="scaled")
+    assert ranking[0].evidence.value == pytest.approx(ranking[1].evidence.value, abs=1e-4)
+    first, hot = ranking[0], np.eye(3)[classes] - 1 / 3
+    covariance = fs.kernel(first.machine, X) + np.eye(120) / first.beta
+    scales = np.geomspace(0.01, 100, 4001) / covariance[0, 0]
+    fit = np.trace(hot.T @ np.linalg.solve(covariance, hot))
+    log_det = np.linalg.slogdet(2 * np.pi * covariance)[1] + 120 * np.log(scales)
+    assert first.evidence.value == pytest.approx((-fit / scales - 3 * log_det).max() / 2, abs=1e-3)
+    assert "measure='scaled'" in repr(fs.rank(RELU, X, classes))
+
+
+def test_an_executor_gives_the_same_ranking():
+    class Copying(ThreadPoolExecutor):
+        def submit(self, *job):
+            return super().submit(*pickle.loads(pickle.dumps(job)))
+
+    grid = {"depth": [2, 3], "sigma_b": [0.1, 1]}
+    with Copying(1) as executor:
+        assert fs.rank(grid, X, NUMBERS, executor=executor) == fs.rank(grid, X, NUMBERS)

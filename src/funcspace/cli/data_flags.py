@@ -51,8 +51,9 @@ def data(args: argparse.Namespace, *, need_target: bool = True) -> "Data":
 
 def add_measure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--measure", choices=("auto", "labels", "gaussian"), default="auto",
-        help="log P(labels), the default for two classes, or the Gaussian evidence")  # fmt: skip
+    add("--measure", choices=("auto", "labels", "gaussian", "scaled"), default="auto",
+        help="log P(labels), the default for two classes; the Gaussian evidence; or that with "
+        "the output's scale fitted, which suits many classes")  # fmt: skip
     add("--beta", type=real, help="a fixed noise precision (default: fit it by evidence)")
 
 

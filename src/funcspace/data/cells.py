@@ -66,7 +66,7 @@ def _numbers(
     if not read.is_number.all():
         raise _mixed(table, column, read.is_number)
     marks = {decimal} if decimal else read.marks() or file_marks
-    differ = np.flatnonzero(read.point != read.comma)
+    differ = np.flatnonzero(read.point != read.comma).tolist()
     if len(read.marks()) > 1 and not decimal:
         marks = {"." if np.isnan(read.comma).sum() >= np.isnan(read.point).sum() else ","}
     elif len(marks) != 1 and len(differ):

@@ -102,7 +102,8 @@ def _from_workbook(name: str, path: Path, target: Any, sheet: str | int | None) 
         chosen = sheets[0] if sheet is None else places.get(key(str(sheet)))
         if chosen is None:
             raise InputError(f"{name} has no sheet {shown(sheet)}. {suggestion(sheet, sheets)}")
-        grid = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(chosen, load_merged_cells=False)
+        grid = cells.to_python(skip_empty_area=False)  # keeps the rows' numbers
     if len(sheets) > 1:
         others = "" if sheet is not None else f" of {shown(sheets)}; choose with --sheet"
         name = f"{name} (sheet {chosen!r}{others})"

@@ -30,7 +30,8 @@ def beats_blas() -> bool:
 def add_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float) -> None:
     """Add alpha a b to c, whose rows are contiguous. All three are float64, with rising strides."""
     packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
-    _multiply(*_flat(c), *_flat(a), *_flat(b), *c.shape, len(b), alpha, packed)
+    (m, n), (target, down, _) = c.shape, _flat(c)
+    _multiply(target, down, *_flat(a), *_flat(b), m, n, len(b), alpha, packed)
 
 
 def _flat(a: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -115,7 +116,7 @@ def _add_block(
 
 @compiled
 def _multiply(
-    c: np.ndarray, c_down: int, c_across: int, a: np.ndarray, a_down: int, a_across: int,
+    c: np.ndarray, c_down: int, a: np.ndarray, a_down: int, a_across: int,
     b: np.ndarray, b_down: int, b_across: int, m: int, n: int, k: int, alpha: float,
     packed: np.ndarray,
 ) -> None:  # fmt: skip

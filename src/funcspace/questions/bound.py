@@ -37,6 +37,7 @@ def bound(
     max_draws: int | None = None,
     rng: Seed = None,
     threads: int | None = None,
+    executor: Any = None,
 ) -> Bound:
     """Return the PAC-Bayes bound on the test error of two-class labels.
 
@@ -60,9 +61,8 @@ def bound(
         )
     wanted = DEFAULT_ERROR if error is None else checks.positive("error", error)
     log_error = min(wanted * max(len(rows) - 1, 1), MAX_LOG_ERROR)
-    log_p = log_probability(
-        machine, targets.bits(), x, error=log_error, max_draws=max_draws, rng=rng, threads=threads
-    )
+    effort = {"max_draws": max_draws, "rng": rng, "threads": threads, "executor": executor}
+    log_p = log_probability(machine, targets.bits(), x, depths=None, error=log_error, **effort)
     return pac_bayes(log_p, len(rows), delta)
 
 

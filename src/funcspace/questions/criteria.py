@@ -9,6 +9,7 @@ from funcspace import checks
 from funcspace.boolean.patterns import Labelled
 from funcspace.data.targets import Targets
 from funcspace.errors import InputError, shown
+from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network, checked_rows
 from funcspace.questions.predict import Outputs
@@ -22,7 +23,11 @@ from funcspace.solvers.gaussian_process.process import Process, processes, requi
 from funcspace.solvers.gaussian_process.tuning import best_beta
 from funcspace.solvers.selection import finite_beta
 
-MEASURES = ("auto", "labels", "gaussian")
+MEASURES = ("auto", "labels", "gaussian", "scaled")
+SMALL_OUTPUTS = (
+    "This evidence favours outputs as small as one-hot labels. To compare classifiers whatever "
+    "their scale, use measure='scaled' (--measure scaled)."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +37,7 @@ class LabelEvidence:
     x: np.ndarray
     bits: np.ndarray
     name = "log P(labels)"
+    caveats = ()
 
     def check(self, machine: Any) -> None:
         checked_rows(machine, x=self.x)
@@ -53,20 +59,29 @@ class LabelEvidence:
 
 
 class GaussianEvidence:
-    """log p(y) under Gaussian noise, at a given beta or at each machine's best."""
+    """log p(y) under Gaussian noise, at a given beta or at each machine's best.
 
-    def __init__(self, x: np.ndarray, targets: Targets, beta: float | None) -> None:
+    If `scaled`, the output's overall scale is fitted too. Classes have no size, so this keeps a
+    machine from winning merely because its outputs are as small as one-hot labels.
+    """
+
+    def __init__(self, x: np.ndarray, targets: Targets, beta: float | None, scaled: bool) -> None:
+        self._scaled = scaled
         self.x, self._beta, self._outputs = x, beta, Outputs(targets, standardize=True)
         self._examples = Examples.merged(x, self._outputs.matrix)
         require_room(len(self._examples.x))
         form = "standardised targets" if targets.classes is None else "centred one-hot labels"
         noise = "fitted" if beta is None else f"= {beta:g}"
         self.name = f"the Gaussian evidence of {form}, with beta {noise}"
+        self.name += " and the output's scale fitted" * scaled
+        self.caveats = (SMALL_OUTPUTS,) * (targets.classes is not None and not scaled)
 
     def check(self, machine: Any) -> None:
         network = checked_network(machine, "Gaussian evidence")
         if network.depth == 0:
             raise InputError("Gaussian evidence needs a depth of at least 1: depth 0 only copies.")
+        if self._scaled and not network.is_gaussian:
+            raise InputError("measure='scaled' needs infinite width. Use measure='gaussian'.")
         if network.inputs == "binary":
             checked_rows(network, x=self.x)
 
@@ -80,7 +95,11 @@ class GaussianEvidence:
     def height(self, network: Network, effort: Effort) -> float:
         """Return the evidence alone, for a search."""
         (process,) = self._processes([network], effort.runner)
-        return process.log_evidence(self._beta or best_beta(process)).value
+        return self._fitted(process)[0].value
+
+    def _fitted(self, process: Process) -> tuple[Estimate, float]:
+        beta = self._beta or best_beta(process, scaled=self._scaled)
+        return process.log_evidence(beta, scaled=self._scaled), beta
 
     def _processes(self, networks: list[Network], runner: Runner) -> list[Process]:
         examples = self._examples
@@ -89,8 +108,7 @@ class GaussianEvidence:
         return processes(networks[-1], examples, runner, [own.depth for own in networks])
 
     def _exact(self, network: Network, process: Process) -> Ranked:
-        beta, outputs = self._beta or best_beta(process), self._outputs
-        evidence = process.log_evidence(beta)
+        (evidence, beta), outputs = self._fitted(process), self._outputs
         predicted = outputs.means(outputs.matrix - process.leave_one_out(beta))
         return Ranked(network, evidence, beta, LeaveOneOut.of(predicted, outputs.targets).error)
 
@@ -122,7 +140,7 @@ def chosen_criterion(
     if measure == "labels" and not (two_classes and beta is None):
         raise InputError("measure='labels' needs two classes and no beta. Use measure='gaussian'.")
     notes = []
-    if two_classes and measure != "gaussian" and beta is None:
+    if two_classes and measure in ("auto", "labels") and beta is None:
         bits = targets.bits()
         if measure == "labels" or not Examples.merged(rows, bits[:, None] * 1.0).scatter.any():
             return LabelEvidence(rows, bits), []
@@ -130,4 +148,4 @@ def chosen_criterion(
             "Some equal rows have different labels, so log P(labels) is -inf for every "
             "machine. The Gaussian evidence allows for such noise."
         )
-    return GaussianEvidence(rows, targets, beta), notes
+    return GaussianEvidence(rows, targets, beta, measure == "scaled"), notes

@@ -37,13 +37,15 @@ def predict(
     max_draws: int | None = None,
     rng: Seed = None,
     threads: int | None = None,
+    executor: Any = None,
 ) -> Prediction:
     """Return the mean and variance of the network's noiseless output on each test row.
 
     Args:
         y: Numbers, with a column per output, or the classes of the rows as words or booleans.
         x_test: The test rows. Leave them out to get the leave-one-out error alone.
-        beta: The precision of the noise on y; inf interpolates. None fits it by evidence.
+        beta: The precision of the noise on y; inf interpolates. None fits it by evidence,
+            and for classes the output's scale as well.
         kind: "nngp" is the Bayesian posterior, "ntk" the end of gradient descent.
         task: "classification" takes numbers in y for classes too.
         standardize_y: Fit numbers at mean 0 and variance 1, to which beta then refers, and answer
@@ -54,7 +56,7 @@ def predict(
         error, max_draws, rng: For finite width, which samples; `error` is that of the means.
     """
     network = checked_predictor(machine, kind)
-    effort = Effort.checked(error, max_draws, rng, threads)
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     leave_one_out = checks.flag("leave_one_out", leave_one_out) or x_test is None
     if x_test is None:
         (rows,) = checked_rows(network, x=x)
@@ -90,8 +92,9 @@ class Outputs:
 
     def __init__(self, targets: Targets, standardize: bool) -> None:
         self.targets = targets
-        self.standardized = checks.flag("standardize_y", standardize) and targets.classes is None
-        self.centre, self.scale = targets.scale() if self.standardized else (0.0, 1.0)
+        standardize = checks.flag("standardize_y", standardize) and targets.classes is None
+        self.standardized = standardize
+        self.centre, self.scale = targets.scale() if standardize else (np.zeros(1), np.ones(1))
         self.matrix = (targets.matrix() - self.centre) / self.scale
 
     def means(self, fitted: np.ndarray) -> np.ndarray:
@@ -103,10 +106,14 @@ class Outputs:
         single = self.targets.classes is None and self.targets.values.ndim == 1
         return values[:, 0] if single else values
 
+    def noise(self, beta: float) -> Any:
+        """Return the variance of the noise on each output, in the user's units."""
+        return self.spreads(np.full((1, 1), 1 / beta), 2)[0]
+
     def note(self, beta: float, fitted: bool) -> str:
         encoding = "centred one-hot labels" if self.targets.classes is not None else "y as given"
         encoding = "y standardised" if self.standardized else encoding
-        return f"regression on {encoding}, with beta = {beta:.4g}{' by evidence' * fitted}"
+        return f"regression on {encoding}, with beta = {beta:.4g}{' set by evidence' * fitted}"
 
 
 class Fit:
@@ -124,16 +131,21 @@ class Fit:
         given = None if beta is None else checks.positive("beta", beta, infinite=True)
         self._outputs, self._kind = outputs, kind
         self._predictor = Predictor(network, x, outputs.matrix, kind, runner)
-        self.beta = given or best_beta(self._predictor.process)
-        self._predictor.process.posterior(self.beta)
-        self._note = outputs.note(self.beta, beta is None)
+        process, classes = self._predictor.process, outputs.targets.classes
+        # Classes have no size of their own, so the evidence sets the output's scale too.
+        scaled = beta is None and classes is not None and len(classes) > 1
+        self.beta = given or best_beta(process, scaled=scaled)
+        process.posterior(self.beta)
+        self._gain = process.best_scale(self.beta) if scaled else 1.0
+        self._note = outputs.note(self.beta, beta is None) + ", as is the output's scale" * scaled
 
     def predict(self, x_test: np.ndarray, *, variance: bool = True) -> Prediction:
         outputs = self._outputs
         means, variances = self._predictor.predict(x_test, self.beta, variance=variance)
         return Prediction(
             outputs.means(means),
-            outputs.spreads(variances[:, None], 2) if variance else None,
+            outputs.spreads(self._gain * variances[:, None], 2) if variance else None,
+            outputs.noise(self.beta / self._gain),
             self.beta,
             self._kind,
             classes=outputs.targets.classes,
@@ -169,6 +181,7 @@ def _finite(
     return Prediction(
         outputs.means(found.mean),
         outputs.spreads(found.variance, 2),
+        outputs.noise(used),
         used,
         found.method,
         found.kind,

@@ -31,10 +31,11 @@ class LeaveOneOut:
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Prediction:
-    """The network's noiseless output on test rows. Add 1 / beta to a variance for a noisy target.
+    """The network's noiseless output on test rows.
 
     Attributes:
         mean, variance: A row per test row, and the columns of y or a column per class.
+        noise: The variance that a noisy target has on top of that, for each output.
         beta: The noise precision that was given or fitted.
         method, kind, note, converged: As in an `Estimate`.
         classes: The sorted labels, or None for regression.
@@ -44,6 +45,7 @@ class Prediction:
 
     mean: np.ndarray
     variance: Any
+    noise: Any
     beta: float
     method: str
     kind: Kind = "exact"
@@ -77,7 +79,7 @@ class Prediction:
 
         count = len(self.classes)
         # Centred outputs sum to zero. Their differences are those of wider, independent ones.
-        variance = (self.variance.mean(axis=1) + 1 / self.beta) * count / max(count - 1, 1)
+        variance = (self.variance + self.noise).mean(axis=1) * count / max(count - 1, 1)
         scores = self.mean / np.sqrt(variance.clip(1e-200))[:, None]
         scores -= scores.max(axis=1, keepdims=True)
         chances = np.zeros_like(scores)
@@ -98,7 +100,7 @@ class Prediction:
         return _root_mean_square(self.mean - truth.values.reshape(self.mean.shape))
 
     def to_dict(self) -> dict[str, Any]:
-        names = ["mean", "variance", "beta", "method", "kind", "note", "converged"]
+        names = ["mean", "variance", "noise", "beta", "method", "kind", "note", "converged"]
         names += ["classes", "labels"] * (self.classes is not None)
         names += ["mean_stderr", "variance_stderr"] * bool(self.sampling_errors)
         fields = {name: getattr(self, name) for name in names + ["layers"] * bool(self.layers)}

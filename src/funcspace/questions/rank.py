@@ -1,5 +1,6 @@
 """Which machines suit some data best."""
 
+import functools
 from typing import Any
 
 from funcspace import checks
@@ -32,6 +33,7 @@ def rank(
     max_draws: int | None = None,
     rng: Seed = None,
     threads: int | None = None,
+    executor: Any = None,
 ) -> Ranking:
     """Return the machines in order of their evidence on rows x with targets y.
 
@@ -43,41 +45,36 @@ def rank(
             None for a grid that spans common practice.
         task: "classification" or "regression", if y's values should not decide.
         measure: "gaussian" uses the Gaussian evidence for two classes too, which is far cheaper.
+            "scaled" also fits the output's overall scale, which suits many classes best.
         beta: A fixed noise precision for the Gaussian evidence; by default each machine's best.
         tune: First fit each machine's sigma_w and sigma_b by evidence.
         error: The standard error of each sampled evidence. By default it is 0.3 nat, and 0.1 for
             the machines that might be first.
     """
     listed = checked_machines(machines)
-    effort = Effort.checked(error, max_draws, rng, threads)
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     criterion, notes = chosen_criterion(x, y, task, measure, beta)
     for machine in listed:
         criterion.check(checked_tunable(machine) if checks.flag("tune", tune) else machine)
     if tune:
         # Machines that differ only in what is tuned would climb to the same place.
         starts = list({own.replace(sigma_w=1, sigma_b=0): own for own in listed[::-1]}.values())
-        entries = _map(
-            lambda own, part: tuned(own, criterion, part), starts[::-1], criterion, effort
-        )
+        entries = _map(tuned, starts[::-1], criterion, effort)
         notes.append("sigma_w and sigma_b were fitted to these targets, so no bound holds.")
     else:
         entries = _scored(listed, criterion, effort, notes)
     warn_if_unconverged(entry.evidence for entry in entries)
-    return Ranking(placed(entries), criterion.name, bool(tune), tuple(notes))
+    return Ranking(placed(entries), criterion.name, bool(tune), (*notes, *criterion.caveats))
 
 
 def _scored(
     machines: list[Any], criterion: Criterion, effort: Effort, notes: list[str]
 ) -> list[Ranked]:
-    def score(family: list[Any], part: Effort) -> list[Ranked]:
-        try:
-            return criterion.scores(family, part)
-        except VarianceError:  # the shallower ones may still be in range
-            return score(family[:-1], part) if len(family) > 1 else []
-
     families = by_family(machines, max(1, FAMILY_BYTES // (8 * len(criterion.x) ** 2)))
     rough = effort.part(0, error=effort.error or ROUGH_ERROR)
-    found = {own.machine: own for row in _map(score, families, criterion, rough) for own in row}
+    found = {
+        own.machine: own for row in _map(_family_scores, families, criterion, rough) for own in row
+    }
     if lost := [machine for machine in machines if machine not in found]:
         reason = f"{len(lost):,} machine(s) whose variance leaves the range of floats"
         if not found:
@@ -85,9 +82,16 @@ def _scored(
         notes.append(f"Left out {reason}, such as: {lost[0].describe()}")
     if effort.error is None:
         close = [[entry.machine] for entry in _contenders(list(found.values()))]
-        again = _map(score, close, criterion, effort.part(1, error=FINE_ERROR))
+        again = _map(_family_scores, close, criterion, effort.part(1, error=FINE_ERROR))
         found |= {entry.machine: entry for (entry,) in again}
     return [found[machine] for machine in machines if machine in found]
+
+
+def _family_scores(family: list[Any], criterion: Criterion, effort: Effort) -> list[Ranked]:
+    try:
+        return criterion.scores(family, effort)
+    except VarianceError:  # the shallower ones may still be in range
+        return _family_scores(family[:-1], criterion, effort) if len(family) > 1 else []
 
 
 def _contenders(entries: list[Ranked]) -> list[Ranked]:
@@ -104,16 +108,19 @@ def _contenders(entries: list[Ranked]) -> list[Ranked]:
 
 
 def _map(task: Any, items: list[Any], criterion: Criterion, effort: Effort) -> list[Any]:
-    """Return task(item, its own effort) for each item."""
-
-    def run(index: int) -> Any:
-        return task(items[index], effort.part(index))
-
-    if len(criterion.x) <= SIDE_BY_SIDE and len(items) >= effort.runner.threads:
-        return list(effort.runner.map(run, range(len(items)), "Ranking"))
+    """Return task(item, criterion, its own effort) for each item."""
+    run, runner = functools.partial(_run, task, criterion, effort), effort.runner
+    blocks = list(enumerate(items))
+    if runner.cluster or (len(criterion.x) <= SIDE_BY_SIDE and len(items) >= runner.threads):
+        return list(runner.map(run, blocks, "Ranking"))
     results = []
-    with effort.runner.progress("Ranking") as bar:
-        for index in range(len(items)):
-            results.append(run(index))
+    with runner.progress("Ranking") as bar:
+        for block in blocks:
+            results.append(run(block))
             bar.update(len(results) / len(items))
     return results
+
+
+def _run(task: Any, criterion: Criterion, effort: Effort, block: tuple[int, Any]) -> Any:
+    index, item = block
+    return task(item, criterion, effort.part(index))

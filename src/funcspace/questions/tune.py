@@ -28,6 +28,7 @@ def tune(
     max_draws: int | None = None,
     rng: Seed = None,
     threads: int | None = None,
+    executor: Any = None,
 ) -> Ranked:
     """Fit a network's sigma_w, sigma_b and beta by evidence: `machine, evidence = tune(...)`.
 
@@ -35,7 +36,7 @@ def tune(
     does not hold for it.
     """
     network = checked_tunable(machine)
-    effort = Effort.checked(error, max_draws, rng, threads)
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     criterion, _ = chosen_criterion(x, y, task, measure, beta)
     criterion.check(network)
     answer = tuned(network, criterion, effort)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from funcspace.data.targets import Targets
 from funcspace.errors import AccuracyWarning
 from funcspace.machines.network import Network
 from funcspace.questions.bound import Bound, checked_delta, pac_bayes
-from funcspace.questions.criteria import LabelEvidence
+from funcspace.questions.criteria import LabelEvidence, chosen_criterion
 from funcspace.questions.grids import checked_machines
 from funcspace.questions.predict import predict
 from funcspace.questions.rank import rank
@@ -68,8 +68,7 @@ class Findings:
             )
             x, y = x[kept], y[kept]
         shared: dict[str, Any] = {"task": task, "threads": threads}
-        with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
-            ranking = rank(listed, x, y, max_draws=MAX_DRAWS, rng=streams.generator(1), **shared)
+        ranking = _ranked(listed, x, y, streams, shared)
         bounds: list[Bound | None] = [None] * len(ranking)
         if ranking.measure == LabelEvidence.name:
             bounds = [
@@ -79,10 +78,7 @@ class Findings:
             ranking = _with_leave_one_out(ranking, x, y, shared)
         test_error = None
         if data.y_test is not None and _is_process(ranking.best):
-            beta = ranking[0].beta
-            answer = predict(
-                ranking.best, x, y, data.x_test, beta, standardize_y=True, variance=False, **shared
-            )
+            answer = predict(ranking.best, x, y, data.x_test, variance=False, **shared)
             test_error = answer.test_error(data.y_test)
         targets = Targets.checked(y, len(x), task)
         return cls(ranking, targets, bounds, delta, test_error, notes + list(ranking.notes))
@@ -100,14 +96,26 @@ class Findings:
         return 1 - float(np.bincount(values).max()) / len(values)
 
 
-def _is_process(machine: Any) -> bool:
+def _is_process(machine: Any) -> TypeGuard[Network]:
     return isinstance(machine, Network) and machine.is_gaussian and machine.depth > 0
+
+
+def _ranked(
+    machines: list[Any], x: Any, y: Any, streams: Streams, shared: dict[str, Any]
+) -> Ranking:
+    """Rank as `rank` does, but let no classifier win or lose by the size of its outputs."""
+    criterion, reasons = chosen_criterion(x, y, shared["task"], "auto", None)
+    scaled = bool(criterion.caveats) and all(map(_is_process, machines))
+    options = shared | {"measure": "scaled" if scaled else "auto", "max_draws": MAX_DRAWS}
+    with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
+        ranking = rank(machines, x, y, rng=streams.generator(1), **options)
+    return dataclasses.replace(ranking, notes=tuple(dict.fromkeys([*reasons, *ranking.notes])))
 
 
 def _with_leave_one_out(ranking: Ranking, x: Any, y: Any, shared: dict[str, Any]) -> Ranking:
     """Add the errors of regression on the labels, which log P(labels) does not give."""
     networks = [machine for machine, _ in ranking if _is_process(machine)]
-    fits = rank(networks, x, y, measure="gaussian", **shared) if networks else ()
+    fits = rank(networks, x, y, measure="scaled", **shared) if networks else ()
     errors = {fit.machine: fit.leave_one_out for fit in fits}
     entries = (dataclasses.replace(own, leave_one_out=errors.get(own.machine)) for own in ranking)
     return dataclasses.replace(ranking, entries=tuple(entries))

@@ -23,7 +23,7 @@ def finite_beta(network: Network, x: np.ndarray, y: np.ndarray, effort: Effort) 
     """Return a finite network's beta of greatest evidence, climbing from the infinite one's."""
     from funcspace.solvers.evidence.routes import log_evidence
 
-    low = log_beta_range(y)[0]
+    low = log_beta_range(float((y**2).mean()))[0]
     last = int(FINITE_RANGE / FINITE_STEP)
     wide = best_beta(network_process(network.replace(width=None), x, y, effort.runner))
 

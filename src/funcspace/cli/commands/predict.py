@@ -94,7 +94,7 @@ def _columns(answer: Any, data: Any, on_training: bool) -> dict[str, Any]:
         chance = answer.probabilities().max(axis=1) if has_variance else None
         columns = {name: answer.classes[mean.argmax(axis=1)], "probability": chance}
     columns["actual"] = data.y if data.x_test is None else data.y_test
-    flat = {}
+    flat: dict[str, Any] = {}
     for title, values in columns.items():
         if values is not None and values.ndim == 2:
             flat |= {f"{title} {k}": column for k, column in enumerate(values.T)}

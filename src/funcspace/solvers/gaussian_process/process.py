@@ -50,24 +50,34 @@ class Process:
             self._latest = beta, posterior
         return self._latest[1]
 
-    def log_evidence(self, beta: float) -> Estimate:
-        """Return log p(y), for independent outputs and noise of variance 1 / beta."""
+    def log_evidence(self, beta: float, *, scaled: bool = False) -> Estimate:
+        """Return log p(y), for independent outputs and noise of variance 1 / beta.
+
+        If `scaled`, kernel and noise are both multiplied by `best_scale`.
+        """
         posterior = self.posterior(beta)
         rows, outputs = self.examples.scatter.shape
-        value = outputs * (rows * math.log(2 * math.pi) + posterior.log_det) + posterior.fit
+        log_det, scale = posterior.log_det, self.best_scale(beta)
         nullity = posterior.nullity + self.examples.copies
         if beta < math.inf:
-            misfit = posterior.misfit + float((self.examples.scatter**2).sum())
-            value += beta * misfit - outputs * nullity * math.log(beta)
+            log_det -= nullity * math.log(beta)
         elif nullity:
             raise InputError(
                 f"At beta=inf, y has no density: the kernel of these {rows:,} rows has rank "
                 f"{rows - nullity:,} to rounding, so some targets fix others. Give a finite beta."
             )
+        fit = 1 + math.log(scale) if scaled else scale
+        value = outputs * (rows * (math.log(2 * math.pi) + fit) + log_det)
         if self._blurred and posterior.nullity:
             note = "the noise is below the kernel's rounding error; a smaller beta is exact"
             return Estimate(-value / 2, 0.0, METHOD, "approximate", note, converged=False)
         return Estimate.exact(-value / 2, METHOD)
+
+    def best_scale(self, beta: float) -> float:
+        """Return the factor on kernel and noise that suits y best: yᵀC⁻¹y for each target."""
+        posterior, scatter = self.posterior(beta), self.examples.scatter
+        misfit = beta * (posterior.misfit + float((scatter**2).sum())) if beta < math.inf else 0
+        return (posterior.fit + misfit) / scatter.size
 
     def mean_energy(self, beta: float) -> float:
         """Return −∂ log p(y) / ∂beta. It costs as much again as the evidence."""

@@ -11,7 +11,7 @@ from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.device import on_host
 from funcspace.solvers.gaussian_process.process import METHOD, Process
 
-BETA_RANGE = (0.1, 1e7)  # in units of 1 / mean y²: from ten times the signal to next to no noise
+BETA_RANGE = (0.1, 1e7)  # in units of 1 / signal: from ten times the signal to next to no noise
 SCAN = 5  # betas tried across the range, since the evidence may have two peaks
 LONG_GRID, MAX_DIAGONALISED = 16, 1500
 
@@ -37,21 +37,22 @@ def log_evidences(process: Process, betas: Sequence[float]) -> list[Estimate]:
     return [found.get(beta) or process.log_evidence(beta) for beta in betas]
 
 
-def log_beta_range(y: np.ndarray) -> tuple[float, float]:
-    """Return the logarithms of the least and greatest beta worth trying for these targets."""
-    power = float((y**2).mean()) or 1.0
+def log_beta_range(power: float) -> tuple[float, float]:
+    """Return the logarithms of the least and greatest beta worth trying for a signal's variance."""
+    power = max(power or 1.0, 1e-250)
     return math.log(BETA_RANGE[0] / power), math.log(BETA_RANGE[1] / power)
 
 
-def best_beta(process: Process) -> float:
+def best_beta(process: Process, *, scaled: bool = False) -> float:
     """Return the beta of greatest evidence, to within about 0.01 nat."""
     from scipy.optimize import minimize_scalar
 
     @functools.cache
     def loss(log_beta: float) -> float:
-        return -process.log_evidence(math.exp(log_beta)).value
+        return -process.log_evidence(math.exp(log_beta), scaled=scaled).value
 
-    scan = np.linspace(*log_beta_range(process.examples.y), SCAN).tolist()
+    signal = process.variances if scaled else process.examples.y**2
+    scan = np.linspace(*log_beta_range(float(signal.mean())), SCAN).tolist()
     peak = min(range(SCAN), key=lambda k: loss(scan[k]))
     # At an end of the range, one step inwards tells whether the peak lies inside.
     inwards = {0: scan[0] + 0.5, SCAN - 1: scan[-1] - 0.5}.get(peak)

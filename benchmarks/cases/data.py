@@ -1,0 +1,148 @@
+"""Prediction and ranking. The slow cases need neural-tangents: see its requirements file."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import funcspace as fs
+from benchmarks.case import Case, Seconds
+from funcspace.numerics import cholesky
+from funcspace.runtime.runner import Runner
+from funcspace.solvers.kernels.matrix import kernels
+
+PEER = Path(__file__).parents[1] / "neural_tangents_peer.py"
+MNIST_NETWORK = fs.Network(4, sigma_b=0.1)
+GRID = {"depth": [2, 3, 4, 5, 6], "activation": ["relu", "tanh"], "sigma_b": [0.1, 1]}
+GRID["sigma_w"] = [0.8, 1, 1.4, 1.7, 2]
+
+
+def in_neural_tangents(network, job, arrays, ours):
+    """Return work that runs the peer once, and checks that it computes what we do."""
+
+    @functools.cache
+    def work():
+        python = os.environ.get("NEURAL_TANGENTS_PYTHON")
+        if not python:
+            raise ModuleNotFoundError(name="NEURAL_TANGENTS_PYTHON")
+        settings = [network.activation, network.depth, network.sigma_w, network.sigma_b, job]
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(path := f"{folder}/arrays.npz", **arrays)
+            command = [python, PEER, path, *map(str, settings)]
+            done = subprocess.run(command, capture_output=True, check=True)
+            corner = np.load(f"{path}.npy")
+        result, gap = json.loads(done.stdout), abs(corner - ours()).max() / abs(corner).max()
+        assert gap < 0.01, gap
+        # The runner sees only this process's memory.
+        print(f"neural-tangents: {result['bytes'] / 1e9:.2f} GB, off by {gap:.0e}", file=sys.stderr)
+        return Seconds(result["seconds"])
+
+    return work
+
+
+def kernel_case(activation, rows, kinds, target):
+    network = fs.Network(10, activation, sigma_w=1.4, sigma_b=0.1)
+
+    def work(threads, count=rows):
+        x = np.random.default_rng(0).normal(size=(count, 784))
+        return lambda: kernels(network, x, kinds=kinds, runner=Runner(threads))
+
+    def peer():
+        arrays = {"x": np.random.default_rng(0).normal(size=(rows, 784))}
+        job = "both" if "ntk" in kinds else "nngp"
+        return in_neural_tangents(network, job, arrays, lambda: work(1, 10)()[-1, 0])
+
+    name = f"{activation} {' + '.join(kinds).upper()}, depth 10, {rows:,} rows of 784"
+    return Case(f"{name} (neural-tangents)", work, peer, "neural-tangents", target, slow=True)
+
+
+def digits():
+    data = fs.read_data("mnist", standardize="rows", rows=5000)
+    return {"x": data.x, "y": np.eye(10)[data.y] - 0.1, "x_test": data.x_test}
+
+
+def predict(threads, variance=False):
+    arrays = digits()
+    return lambda: fs.predict(MNIST_NETWORK, **arrays, beta=1e4, variance=variance, threads=threads)
+
+
+def peer_predict():
+    return in_neural_tangents(MNIST_NETWORK, "predict", digits(), lambda: predict(1)().mean[:10])
+
+
+def table(name):
+    from sklearn import datasets
+
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    return fs.read_data({"x": x, "y": y}, rows=500)
+
+
+def rank(name, threads):
+    x, y = table(name)
+    return lambda: fs.rank(GRID, x, y, rng=0, threads=threads)
+
+
+def grid_search(name):
+    """Search 4 of the 100 settings, at their mean depth and with the default width of 100."""
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.neural_network import MLPClassifier
+
+    warnings.simplefilter("ignore")
+    x, y = table(name)
+    settings = {"hidden_layer_sizes": [(100,) * 2, (100,) * 4], "activation": ["relu", "tanh"]}
+    search = GridSearchCV(MLPClassifier(random_state=0), settings, cv=5, refit=False)
+    return lambda: search.fit(x, y)
+
+
+def covariance():
+    x = np.random.default_rng(0).normal(size=(4000, 50))
+    return x @ x.T + np.eye(len(x))
+
+
+def factor(threads):
+    a = covariance()
+    return lambda: cholesky.factor(a.copy(), Runner(threads))
+
+
+def scipy_factor():
+    import scipy.linalg
+
+    a = covariance()
+    return lambda: scipy.linalg.cho_factor(a.T, lower=True, check_finite=False)
+
+
+MNIST = "fit 5,000 MNIST images, predict 10,000"
+CASES = [
+    Case("Cholesky factor, 4,000 rows", factor, scipy_factor, "SciPy"),
+    *(
+        Case(
+            f"rank 100 machines, 500 rows of {name.replace('_', ' ')}",
+            functools.partial(rank, name),
+            functools.partial(grid_search, name),
+            "five-fold GridSearchCV of MLPClassifier",
+            target=20,
+            scale=25,
+        )
+        for name in ("breast_cancer", "digits")
+    ),
+    kernel_case("relu", 5000, ("nngp", "ntk"), 10),
+    kernel_case("erf", 5000, ("nngp",), 10),
+    kernel_case("tanh", 500, ("nngp",), 100),
+    Case(
+        f"{MNIST}: means (neural-tangents)", predict, peer_predict, "neural-tangents", 4, slow=True
+    ),
+    Case(
+        f"{MNIST}: means and variances (neural-tangents)",
+        functools.partial(predict, variance=True),
+        peer_predict,
+        "neural-tangents, means alone",
+        target=4,
+        slow=True,
+    ),
+]

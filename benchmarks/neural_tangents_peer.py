@@ -1,0 +1,48 @@
+"""One job in neural-tangents, in float64, timed after compilation. It runs in its own environment.
+
+Usage: python neural_tangents_peer.py ARRAYS.npz ACTIVATION DEPTH SIGMA_W SIGMA_B JOB
+The job is "nngp", "both" (NNGP and NTK) or "predict". It prints JSON, and saves a corner of its
+answer beside the arrays, for comparison.
+"""
+
+import json
+import resource
+import sys
+import time
+
+import jax
+import neural_tangents as nt
+import numpy as np
+from neural_tangents import stax
+
+jax.config.update("jax_enable_x64", True)
+path, activation, depth, sigma_w, sigma_b, job = sys.argv[1:]
+phi = {
+    "relu": stax.Relu,
+    "erf": stax.Erf,
+    "tanh": lambda: stax.ElementwiseNumerical(jax.numpy.tanh, deg=25),
+}[activation]
+dense = stax.Dense(1, W_std=float(sigma_w), b_std=float(sigma_b))
+kernel = stax.serial(dense, *[phi(), dense] * (int(depth) - 1))[2]
+
+
+def predict(x, y, x_test):
+    posterior = nt.predict.gradient_descent_mse_ensemble(
+        kernel, x, y, diag_reg=1e-4, diag_reg_absolute_scale=True
+    )
+    return (posterior(x_test=x_test, get="nngp"),)
+
+
+def kernels(x):
+    return kernel(x, None, ("nngp", "ntk") if job == "both" else ("nngp",))
+
+
+arrays = {name: jax.numpy.asarray(array) for name, array in np.load(path).items()}
+compiled = jax.jit(predict if job == "predict" else kernels).lower(**arrays).compile()
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+start = time.perf_counter()
+answer = jax.block_until_ready(compiled(**arrays))
+seconds = time.perf_counter() - start
+added = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+np.save(path + ".npy", np.asarray(answer[-1])[:10, :10])
+print(json.dumps({"seconds": seconds, "bytes": added}))
