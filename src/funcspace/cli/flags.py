@@ -145,16 +145,21 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole, help="one seed gives one answer")
 
 
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+
+
 def add_effort(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--error", type=real, help="the standard error to reach")
     parser.add_argument("--max-draws", type=whole, help="stop after this many draws")
     add_seed(parser)
     add_threads(parser)
+    add_scheduler(parser)
 
 
 def effort(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keywords of a question that `add_effort` provides."""
-    given = {"error": args.error, "max_draws": args.max_draws}
+    given = {"error": args.error, "max_draws": args.max_draws, "executor": args.scheduler}
     return {"rng": args.seed, "threads": args.threads} | {
         name: value for name, value in given.items() if value is not None
     }

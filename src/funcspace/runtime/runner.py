@@ -5,26 +5,57 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from funcspace import checks
-from funcspace.errors import InputError, shown
+from funcspace.errors import InputError
 from funcspace.runtime.blas import single_threaded_blas
+from funcspace.runtime.cluster import Cluster, cluster_of
 from funcspace.runtime.device import cupy
 from funcspace.runtime.progress import Progress
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
+Task = Callable[[Any], Any]
+Results = Generator[Any, None, None]
 
 MAX_THREADS = 1024
-EXECUTOR_WINDOW = 256  # blocks handed to an executor ahead of the one awaited
 
-# Inside a block, `stop` is the event that its driver sets on Ctrl-C or an error.
-_worker = threading.local()
+
+class Keeper(Protocol):
+    """Keeps the results of a question's blocks, so that a later run need not compute them.
+
+    Attributes:
+        stop: Set it to end the question.
+        cluster: Where blocks run, in place of the question's own threads.
+    """
+
+    stop: threading.Event
+    cluster: Cluster | None
+
+    @property
+    def progress(self) -> Progress:
+        """Takes the place of the question's outermost bar."""
+
+    def replay(
+        self, task: Task, blocks: Iterable[Any], run: Callable[[Iterable[Any]], Results]
+    ) -> Results:
+        """Yield each block's result, with run(blocks) for those that are not known."""
+
+
+class _Context(threading.local):
+    """What a thread is doing: it must end as soon as one of `stops` is set."""
+
+    inside_block = False
+    stops: tuple[threading.Event, ...] = ()
+    keeper: Keeper | None = None
+
+
+_context = _Context()
 
 
 class Runner:
@@ -44,11 +75,9 @@ class Runner:
         self.threads = checks.integer(
             "threads", available_threads() if threads is None else threads, 1, MAX_THREADS
         )
-        if executor is not None and not callable(getattr(executor, "submit", None)):
-            raise InputError(f"executor must have a submit method, got {shown(executor)}.")
         if executor is not None and device == "cuda":
             raise InputError("device='cuda' runs on this machine's card. Leave out the executor.")
-        self.executor = executor
+        self.cluster = None if executor is None else cluster_of(executor)
         self.device = device
         self._showing_progress = False
 
@@ -68,39 +97,52 @@ class Runner:
         The task may run in another process, so it must pickle and return all that it makes.
         Blocks are taken lazily; leaving the loop early drops those that have not started.
         """
-        return self._run(task, blocks, label, self.executor)
+        total, keeper = _length(blocks), _context.keeper
+        if keeper is None or total == 1:  # a lone block's own blocks are the ones worth keeping
+            results = self._results(task, blocks, total, self.cluster)
+        else:
+            run = functools.partial(self._results, task, total=total, cluster=keeper.cluster)
+            results = keeper.replay(task, blocks, run)
+        return self._followed(results, total, label)
 
     def each(
         self, task: Callable[[Block], object], blocks: Iterable[Block], label: str = ""
     ) -> None:
         """Run every block on this machine's threads. Tasks may write into shared arrays."""
-        collections.deque(self._run(task, blocks, label, None), maxlen=0)
+        total = _length(blocks)
+        results = self._results(task, blocks, total, None)
+        collections.deque(self._followed(results, total, label), maxlen=0)
 
     @contextlib.contextmanager
     def progress(self, label: str) -> Iterator[Progress]:
         """Give a bar for work in rounds of unknown length. Only the outermost bar shows."""
-        outermost = bool(label) and not self._showing_progress and not _inside_block()
+        outermost = bool(label) and not self._showing_progress and not _context.inside_block
         self._showing_progress |= outermost
         try:
-            with Progress(label, visible=outermost) as bar:
+            kept = _context.keeper if outermost else None
+            with kept.progress if kept else Progress(label, visible=outermost) as bar:
                 yield bar
         finally:
             if outermost:
                 self._showing_progress = False
 
-    def _run(
-        self, task: Callable[[Block], Result], blocks: Iterable[Block], label: str, executor: Any
-    ) -> Iterator[Result]:
-        total = len(blocks) if isinstance(blocks, Sized) else None
-        alone = self.threads == 1 or total == 1 or self.device == "cuda"
-        if _inside_block() or (executor is None and alone):
-            results = _in_place(task, blocks)
-        elif executor is None:
-            results = _submitted(_pool(self.threads), task, blocks, 4 * self.threads, local=True)
-        else:
-            results = _submitted(executor, task, blocks, EXECUTOR_WINDOW, local=False)
+    def _results(
+        self, task: Task, blocks: Iterable[Any], total: int | None, cluster: Cluster | None
+    ) -> Results:
+        if _context.inside_block:
+            return _in_place(task, blocks)
+        if cluster is not None:
+            return cluster.map(functools.partial(_run_block, task, ()), blocks, total)
+        if self.threads > 1 and total != 1 and self.device != "cuda":
+            return _on_threads(task, blocks, self.threads)
+        if _context.keeper is not None and total != 1:  # as on threads, keep no inner blocks
+            task = functools.partial(_run_block, task, _context.stops)
+        return _in_place(task, blocks)
+
+    def _followed(self, results: Results, total: int | None, label: str) -> Iterator[Any]:
         with single_threaded_blas(), self.progress(label) as bar, contextlib.closing(results):
             for done, result in enumerate(results, 1):
+                _check_stops()
                 if total:
                     bar.update(done / total)
                 yield result
@@ -118,42 +160,59 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def _inside_block() -> bool:
-    return getattr(_worker, "stop", None) is not None
+def kept_by(keeper: Keeper) -> contextlib.AbstractContextManager[None]:
+    """Pass the outermost blocks that this thread gives to `Runner.map` through a keeper."""
+    return _within(False, (keeper.stop,), keeper)
 
 
-def _in_place(task: Callable[[Any], Any], blocks: Iterable[Any]) -> Any:
-    for block in blocks:
-        if _inside_block() and _worker.stop.is_set():
+@contextlib.contextmanager
+def _within(
+    inside_block: bool, stops: tuple[threading.Event, ...], keeper: Keeper | None
+) -> Iterator[None]:
+    before = _context.inside_block, _context.stops, _context.keeper
+    _context.inside_block, _context.stops, _context.keeper = inside_block, stops, keeper
+    try:
+        yield
+    finally:
+        _context.inside_block, _context.stops, _context.keeper = before
+
+
+def _length(blocks: Iterable[Any]) -> int | None:
+    return len(blocks) if isinstance(blocks, Sized) else None
+
+
+def _check_stops() -> None:
+    for stop in _context.stops:
+        if stop.is_set():
             raise CancelledError
+
+
+def _in_place(task: Task, blocks: Iterable[Any]) -> Results:
+    for block in blocks:
+        _check_stops()
         yield task(block)
 
 
-def _submitted(
-    executor: Any, task: Callable[[Any], Any], blocks: Iterable[Any], window: int, *, local: bool
-) -> Any:
-    stop = threading.Event()
+def _on_threads(task: Task, blocks: Iterable[Any], threads: int) -> Results:
+    stops = (*_context.stops, threading.Event())
     futures: collections.deque[Any] = collections.deque()
     try:
         for block in blocks:
-            futures.append(executor.submit(_run_block, task, block, stop if local else None))
-            if len(futures) >= window:
+            futures.append(_pool(threads).submit(_run_block, task, stops, block))
+            if len(futures) >= 4 * threads:
                 yield futures.popleft().result()
         while futures:
             yield futures.popleft().result()
     finally:
-        stop.set()
+        stops[-1].set()
         for future in futures:
             future.cancel()
 
 
-def _run_block(task: Callable[[Any], Any], block: Any, stop: threading.Event | None) -> Any:
-    _worker.stop = stop or threading.Event()
-    try:
-        with single_threaded_blas():
-            return task(block)
-    finally:
-        _worker.stop = None
+def _run_block(task: Task, stops: tuple[threading.Event, ...], block: Any) -> Any:
+    with _within(True, stops, None), single_threaded_blas():
+        _check_stops()
+        return task(block)
 
 
 @functools.cache

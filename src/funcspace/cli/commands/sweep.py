@@ -1,0 +1,115 @@
+"""Any question over a grid, from a spec file. It resumes, and runs on a cluster."""
+
+import argparse
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from funcspace import checks
+from funcspace.cli import flags
+from funcspace.cli.output import Output, remarks, save_figure
+from funcspace.errors import InputError
+from funcspace.estimate import Estimate
+from funcspace.runtime.files import writable_path
+
+if TYPE_CHECKING:
+    from funcspace.sweeps.results import Results
+
+MAX_SHOWN = 100
+MAX_NOTES = 10
+NETCDF = "results.nc"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("spec", metavar="SPEC.toml", help="the question, and the grid, in which a list is an axis")
+    add("--out", dest="folder", metavar="DIR",
+        help=f"keep results here, to resume or add to; also writes {NETCDF}")  # fmt: skip
+    add("--dry-run", action="store_true", help="list the points and what is done; write nothing")
+    add("--netcdf", metavar="FILE", help="also write the results as netCDF")
+    add("--plot", metavar="FILE", help="draw the values (.png, .pdf or .svg)")
+    add("--against", metavar="AXIS", help="the plot's horizontal axis (default: the longest)")
+    flags.add_seed(parser)
+    flags.add_threads(parser)
+    flags.add_scheduler(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    from funcspace.sweeps import sweep
+    from funcspace.sweeps.answers import INNER_AXES
+
+    spec = sweep.spec_from(Path(args.spec), None, None, None, args.seed, {})
+    exports = [writable_path(args.netcdf)] if args.netcdf else []
+    if args.against:
+        if not args.plot:
+            raise InputError("--against chooses the axis of a plot. Give --plot FILE too.")
+        axes = [axis.name for axis in spec.axes]
+        checks.choice("--against", args.against, axes + INNER_AXES.get(spec.question.name, []))
+    results = sweep.run(spec, args.folder, args.threads, args.scheduler, args.dry_run)
+    if args.folder and not args.dry_run:
+        exports.append(Path(args.folder) / NETCDF)
+    for path in exports:
+        results.save_netcdf(path)
+    if args.plot:
+        from funcspace.plots.sweep import sweep_plot
+
+        save_figure(sweep_plot(results.dataset(), args.against), args.plot)
+    for message, _ in sweep.cautions(results):
+        print(f"funcspace: warning: {message}", file=sys.stderr)
+    return _output(results, args.dry_run)
+
+
+def _output(results: "Results", dry_run: bool) -> Output:
+    statuses = [cell["status"] for cell in results.cells]
+    counts = {
+        "stored": results.reused,
+        "computed": statuses.count("done") - results.reused,
+        "failed": statuses.count("failed"),
+        "missing": statuses.count("missing"),
+    }
+    name = results.spec.question.name
+    tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+    lines = [f"The {results.quantity} at {len(statuses):,} points: {tally}."]
+    if results.blocks_reused:
+        lines.append(f"{results.blocks_reused:,} blocks of earlier work were used again.")
+    header = results.header()
+    end = header.index("status") + 1
+    rows = [_rounded(row[:end]) for row in islice(results.rows(), None if dry_run else MAX_SHOWN)]
+    notes = ["The table stops here; --csv FILE writes it all."] * (len(rows) == MAX_SHOWN)
+    output = Output(
+        data={
+            "question": name,
+            "quantity": results.quantity,
+            **counts,
+            "points": results.records(),
+        },
+        lines=lines,
+        columns=header,
+        rows=rows,
+        all_rows=results.rows(),
+        notes=notes + _failures(results)[:MAX_NOTES] + _remarks(results)[:MAX_NOTES],
+    )
+    output.failed = bool(counts["failed"]) and not dry_run
+    return output
+
+
+def _rounded(row: list[Any]) -> list[Any]:
+    *place, value, stderr, status = row
+    if value is None or not stderr:
+        return row
+    return [*place, f"{value:.6g}", f"{stderr:.2g}", status]
+
+
+def _failures(results: "Results") -> list[str]:
+    return [
+        f"Failed at {', '.join(f'{k} = {v}' for k, v in place.items()) or 'the only point'}: "
+        + cell["failure"]
+        for place, cell in zip(results.places(), results.cells, strict=True)
+        if cell["failure"]
+    ]
+
+
+def _remarks(results: "Results") -> list[str]:
+    done = (cell for cell in results.cells if cell["status"] == "done")
+    return remarks(Estimate(0, 0, cell["method"], cell["kind"], cell["note"]) for cell in done)

@@ -1,0 +1,1 @@
+"""Any question over a grid, with a store that resumes, on threads or a cluster."""

@@ -1,0 +1,229 @@
+"""What to sweep: a question, and settings of which some are axes."""
+
+import dataclasses
+import inspect
+import json
+import math
+import tomllib
+from collections.abc import Collection, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import funcspace as fs
+from funcspace import checks
+from funcspace.errors import InputError, shown, suggestion
+from funcspace.machines.activations.names import saved_name
+from funcspace.machines.base import is_json_file
+from funcspace.machines.files import MAX_FILE_BYTES
+from funcspace.runtime.files import FilePath
+from funcspace.sweeps.answers import QUESTIONS, Question
+
+MAX_POINTS = 250_000
+SECTIONS = ("machine", "arguments", "data")
+TABLES = ("x", "x2", "x_test", "y", "y_test")
+_COLUMN_LISTS = ("ignore", "categorical")
+
+
+class Fixed(NamedTuple):
+    """A list that is one value, and not an axis."""
+
+    value: Any
+
+
+class Setting(NamedTuple):
+    """A key and the values that it takes. Only an axis has more than one."""
+
+    section: str
+    name: str
+    values: list[Any]
+    is_axis: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """A checked sweep. Its points are all combinations of the settings' values, in order.
+
+    Attributes:
+        folder: What the names of data files are relative to.
+    """
+
+    question: Question
+    settings: list[Setting]
+    folder: Path
+
+    @property
+    def axes(self) -> list[Setting]:
+        return [setting for setting in self.settings if setting.is_axis]
+
+
+def read_spec(path: FilePath) -> dict[str, Any]:
+    """Return the keys of a TOML or .json file."""
+    language = "JSON" if is_json_file(path) else "TOML"
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as cause:
+        raise InputError(f"Cannot read the spec {path}: {cause.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The spec {path} is not UTF-8. Save it as UTF-8.") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over 10 MB. Put rows in a file, and name it under [data].")
+    try:
+        keys = json.loads(text) if language == "JSON" else tomllib.loads(text)
+    except (ValueError, RecursionError) as cause:
+        raise InputError(
+            f"The spec {path} is not valid {language}: {cause}. Names and truth tables need quotes."
+        ) from None
+    return table_of("A spec", keys)
+
+
+def table_of(what: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{what} must be a table of keys and values, got {shown(value)}.")
+    return dict(value)
+
+
+def checked_question(question: Any) -> Question:
+    if question is None:
+        raise InputError('The spec names no question. Put question = "entropy" at its top.')
+    name = getattr(question, "__name__", question)
+    name = name.replace("-", "_") if isinstance(name, str) else name
+    return QUESTIONS[checks.choice("question", name, QUESTIONS)]
+
+
+def machine_keys(fields: Collection[str]) -> list[str]:
+    """Return the fields of the kind of machine that these keys describe."""
+    is_circuit = any(str(key).lower().startswith("gat") for key in fields)
+    return [field.name for field in dataclasses.fields(fs.Circuit if is_circuit else fs.Network)]
+
+
+def checked_spec(keys: Mapping[str, Any], folder: Path) -> Spec:
+    """Refuse an unknown or missing key, an empty axis or too large a grid."""
+    _check_keys("The spec", keys, ("question", "seed", *SECTIONS))
+    question = checked_question(keys.get("question"))
+    machine, arguments, data = (table_of(f"[{name}]", keys.get(name, {})) for name in SECTIONS)
+    if "seed" in arguments or "seed" in machine:
+        raise InputError("The key 'seed' belongs at the top of the spec, before any [table].")
+    _check_keys("[machine]", machine, machine_keys(machine))
+    _check_keys(f"[arguments] of {question.name}", arguments, question.arguments)
+    if data:
+        _check_data(question, data, arguments)
+    for name in question.required:
+        if name not in arguments and not (data and name in ("x", "y", "f")):
+            raise InputError(f"{question.name} needs the key {name!r} under [arguments].")
+    if question.name == "limit":
+        machine.setdefault("depth", 1)
+    if "depth" not in machine:
+        raise InputError("The machine needs the key 'depth' under [machine].")
+    sections = {"machine": machine, "arguments": arguments, "data": data}
+    sections[""] = {"seed": keys.get("seed", 0)}
+    settings = [
+        _setting(section, name, value, arguments.get("x"))
+        for section, table in sections.items()
+        for name, value in table.items()
+    ]
+    _check_axes([setting for setting in settings if setting.is_axis])
+    for seed in settings[-1].values:
+        checks.integer("seed", seed)
+    return Spec(question, settings, folder)
+
+
+def _check_keys(where: str, table: Mapping[str, Any], known: Collection[str]) -> None:
+    for key in table:
+        if key not in known:
+            raise InputError(f"{where} has no key {shown(key)}. {suggestion(key, known)}")
+
+
+def _check_data(question: Question, data: dict[str, Any], arguments: dict[str, Any]) -> None:
+    if question.from_data is None:
+        raise InputError(f"{question.name} takes no data. Leave out [data].")
+    _check_keys("[data]", data, list(inspect.signature(fs.read_data).parameters))
+    if "path" not in data:
+        raise InputError("[data] needs the key 'path': the name of a file, or \"mnist\".")
+    filled = ("x", "x_test", "y", "y_test", *(["f"] if "f" in question.required else []))
+    if clash := [name for name in filled if name in arguments]:
+        raise InputError(f"[data] gives {clash[0]!r} already. Leave one of the two out.")
+
+
+def _setting(section: str, name: str, value: Any, rows: Any) -> Setting:
+    if isinstance(value, Fixed):
+        return Setting(section, name, [value.value], False)
+    if not _is_axis(name, value, rows):
+        return Setting(section, name, [value], False)
+    if len(value[: MAX_POINTS + 1]) > MAX_POINTS:
+        raise InputError(f"The axis {name!r} has over {MAX_POINTS:,} values. Use fewer.")
+    if len(value) == 0:
+        raise InputError(f"The axis {name!r} is empty. Give it a value, or leave it out.")
+    values = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    return Setting(section, name, values, True)
+
+
+def _is_axis(name: str, value: Any, rows: Any) -> bool:
+    """Tell whether a value is an axis: a list is, unless its items could not stand alone."""
+    if name not in (*TABLES, "f", *_COLUMN_LISTS):
+        is_array = isinstance(value, np.ndarray) and value.ndim > 0
+        return is_array or isinstance(value, list | tuple | range)
+    if not isinstance(value, list | tuple):
+        return False
+    if not value:
+        return name not in _COLUMN_LISTS
+    if name in ("x", "x2", "x_test"):
+        return _nesting(value) > 2
+    if name == "f":
+        return not isinstance(value[0], Real | np.bool_) and not _one_per_row(value, rows)
+    if name == "y" and _nesting(value) == 2:  # targets with several outputs, or several targets
+        return _one_per_row(value[0], rows) or not _one_per_row(value, rows)
+    return _nesting(value) > 1
+
+
+def _one_per_row(values: Any, rows: Any) -> bool:
+    """Tell whether these are labels for the rows of x, rather than truth tables."""
+    if _nesting(rows) != 2 or len(values) != len(rows):
+        return False
+    return _nesting(values[0]) != 0 or not all(len(str(item)) == len(rows) for item in values)
+
+
+def _nesting(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return 1 + (_nesting(value[0]) if value else 0)
+    return getattr(value, "ndim", 0)
+
+
+def _check_axes(axes: list[Setting]) -> None:
+    if (size := math.prod(len(axis.values) for axis in axes)) > MAX_POINTS:
+        sizes = " × ".join(f"{len(axis.values):,} of {axis.name!r}" for axis in axes)
+        raise InputError(
+            f"The grid has {size:,} points ({sizes}), and a sweep takes at most {MAX_POINTS:,}. "
+            "Cut it into several specs; they can share one folder."
+        )
+    for axis in axes:
+        seen = set()
+        for label in labels(axis).tolist():
+            if label in seen:
+                raise InputError(f"The axis {axis.name!r} lists {shown(label)} twice. Drop one.")
+            seen.add(label)
+
+
+def labels(axis: Setting) -> np.ndarray:
+    """Return an axis as numbers if it can be, else as words. Tables are counted from 0."""
+    values = axis.values
+    if axis.name in TABLES:
+        return np.arange(len(values))
+    if axis.name == "width":
+        values = [math.inf if _word(value) in ("None", "inf") else value for value in values]
+    if all(isinstance(value, bool | np.bool_) for value in values):
+        return np.array(values)
+    if all(isinstance(v, Real) and not isinstance(v, bool) for v in values):
+        numbers = np.array(values)
+        if numbers.tolist() == values and numbers.dtype.kind in "if":
+            return numbers
+    return np.array([_word(value) for value in values])
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return saved_name(value) if callable(value) and hasattr(value, "__name__") else str(value)
