@@ -15,7 +15,8 @@ import numpy as np
 
 from funcspace.machines.circuit import Circuit
 from funcspace.solvers.circuits.arithmetic import LOG_FLOOR, log, log_fraction, log_sum
-from funcspace.solvers.circuits.gates import arity, essential
+from funcspace.solvers.circuits.gates import arity
+from funcspace.solvers.circuits.marginals import exact_mixture, exact_noise
 from funcspace.solvers.circuits.recursion import TooCostly
 
 MAX_EXACT_DRAWS = 2000  # beyond, two terms of an alternating sum give all of a float's digits
@@ -34,9 +35,9 @@ class Conjunction:
         """Return what a circuit computes at a depth, if it is of this kind."""
         if depth == 0:
             return cls(1, False)
-        table, *others = {essential(table) for table, _ in circuit.gates}
+        (table, share), *_ = exact_mixture(circuit)
         ones = len(table) - 1
-        if others or circuit.noise or circuit.flip or not ones:
+        if share < 1 or exact_noise(circuit) or not ones:
             return None
         if table not in ("0" * ones + "1", "0" + "1" * ones):
             return None

@@ -8,7 +8,7 @@ import numpy as np
 from funcspace.boolean.symmetry import MAX_LISTED
 from funcspace.machines.circuit import Circuit
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.circuits.recursion import TooCostly, at_depths
+from funcspace.solvers.circuits.recursion import Marginals, TooCostly, at_depths
 from funcspace.solvers.circuits.supports import MAX_STEP_WORDS, Support, Supports
 from funcspace.solvers.circuits.tables import (
     MAX_LAYER_TERMS,
@@ -37,7 +37,9 @@ def on_patterns(
         require_affordable(circuit, patterns, cost)
         layout = Layout.without_symmetry(patterns)
         tables = Tables(circuit, layout, runner, layout.of_leaves(leaves), cost)
-        yield from map(Support.of_table, at_depths(tables, circuit, leaves, rest, runner))
+        yield from map(
+            Support.of_table, at_depths(tables, Marginals.of_leaves(circuit, leaves), rest, runner)
+        )
 
 
 def suits_cube(circuit: Circuit, n: int) -> bool:
@@ -59,7 +61,7 @@ def on_cube(
     if rest := depths[len(listed) :]:
         require_affordable(circuit, 2**n, cost)
         tables = Tables(circuit, layout, runner, layout.of_leaves(leaves), cost)
-        yield from at_depths(tables, circuit, leaves, rest, runner)
+        yield from at_depths(tables, Marginals.of_leaves(circuit, leaves), rest, runner)
 
 
 def _listed(
@@ -69,8 +71,7 @@ def _listed(
     found: list[Support] = []
     if cost > WORTH_LISTING and not is_noisy(circuit):
         words = MAX_STEP_WORDS if cost > MAX_LAYER_TERMS else min(MAX_STEP_WORDS, cost / WORD_TERMS)
+        lists, marginals = Supports(circuit, leaves, words), Marginals.of_leaves(circuit, leaves)
         with contextlib.suppress(TooCostly):
-            found.extend(
-                at_depths(Supports(circuit, leaves, words), circuit, leaves, depths, runner)
-            )
+            found.extend(at_depths(lists, marginals, depths, runner))
     return found

@@ -4,17 +4,17 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from funcspace.boolean.patterns import MAX_VARIABLES, packed
 from funcspace.machines.circuit import Circuit
 from funcspace.solvers.circuits.arithmetic import log, log_fraction, log_sum
-from funcspace.solvers.circuits.gates import arity, essential, is_affine
-from funcspace.solvers.circuits.marginals import either, exactly
+from funcspace.solvers.circuits.gates import arity, is_affine
+from funcspace.solvers.circuits.marginals import exact_mixture, exact_noise
 from funcspace.solvers.circuits.recursion import TooCostly
 
 MAX_DRAWS = 2000  # from here on, all that changes within a float's digits is the count's parity
@@ -35,14 +35,11 @@ class Parity:
     @classmethod
     def of(cls, circuit: Circuit, depth: int) -> Self | None:
         """Return what a circuit computes at a depth, if it is of this kind."""
-        mixture = [(essential(gate.table), share) for gate, share in circuit.mixture]
+        mixture, noise = exact_mixture(circuit), exact_noise(circuit)
         k = arity(mixture[0][0])
         if not k or not all(is_affine(table) and arity(table) == k for table, _ in mixture):
             return None
-        negated = sum((share for table, share in mixture if table[0] == "1"), Fraction(0))
-        flip, noise = either(negated, exactly(circuit.flip)), exactly(circuit.noise)
-        if noise == 1:
-            flip, noise = 1 - flip, Fraction(0)
+        flip = sum((share for table, share in mixture if table[0] == "1"), Fraction(0))
         depth = min(depth, 2000 + depth % 2) if k > 1 else depth
         draws, gates = k**depth, sum(k**layer for layer in range(depth))
         draws = min(draws, MAX_DRAWS + draws % 2)
@@ -50,12 +47,8 @@ class Parity:
 
     def log_chances(self, n: int, inputs: str) -> np.ndarray:
         """Return the log chance of an affine function, by its variables' number and constant."""
-        return np.logaddexp(
-            *(
-                _unflipped(self.draws, n, inputs)[:, :: 1 - 2 * odd] + self.flip[odd]
-                for odd in (0, 1)
-            )
-        )
+        log_p = _unflipped(self.draws, n, inputs)
+        return np.logaddexp(log_p + self.flip[0], log_p[:, ::-1] + self.flip[1])
 
     def log_probability(self, rows: np.ndarray, inputs: str, bits: np.ndarray) -> float:
         """Return the log probability of outputs on rows of spins."""
@@ -82,6 +75,15 @@ def walsh(values: np.ndarray) -> np.ndarray:
     return values
 
 
+def signed_sum(values: Sequence[Any], size: int) -> Any:
+    """Return Σ_u (−1)^(u·a) values[|u|] over n bits u, for any a with `size` ones."""
+    rest = len(values) - 1 - size
+    return sum(
+        (-1) ** i * math.comb(size, i) * math.comb(rest, j) * values[i + j]
+        for i, j in itertools.product(range(size + 1), range(rest + 1))
+    )
+
+
 def _fault_parity(chance: Fraction, gates: int) -> np.ndarray:
     rarer = float(min(chance, 1 - chance))
     odd = 0.5 if rarer == 0.5 else -math.expm1(min(gates, 10**305) * math.log1p(-2 * rarer)) / 2
@@ -97,11 +99,7 @@ def _unflipped(draws: int, n: int, inputs: str) -> np.ndarray:
     total = 2**n * (n + constant) ** draws
     chances = []
     for size in range(n + 1):
-        ways = sum(
-            (-1) ** i * math.comb(size, i) * math.comb(n - size, j) * powers[i + j]
-            for i, j in itertools.product(range(size + 1), range(n - size + 1))
-        )
-        chance = log_fraction(Fraction(ways, total))
+        chance = log_fraction(Fraction(signed_sum(powers, size), total))
         chances.append([chance - math.log(2)] * 2 if paired else [chance, -math.inf])
     return np.array(chances)
 

@@ -2,16 +2,17 @@
 
 import collections
 import decimal
+import itertools
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from funcspace.errors import InputError
 from funcspace.machines.circuit import Circuit
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.circuits.marginals import Chances, orbit, true_weights
+from funcspace.solvers.circuits.marginals import Chances, layer_weights, orbit, precision
 
 State = TypeVar("State")
 
@@ -36,33 +37,40 @@ class Layers(Protocol[State]):
         """Return numbers that are equal in two states only if the laws are."""
 
 
-def at_depths(
-    layers: Layers[State],
-    circuit: Circuit,
-    leaves: np.ndarray,
-    depths: Sequence[int],
-    runner: Runner,
-) -> Iterator[State]:
-    """Yield the law at each of the ascending depths.
+class Marginals:
+    """The exact chances of False and True on some patterns, from layer 0 on."""
 
-    Args:
-        leaves: The bits that layer 0 can copy, with shape (leaves, patterns).
-    """
-    state = layers.start()
-    if depths[-1] == 0:
-        yield state
-        return
-    counts, kinds = np.unique(leaves.sum(axis=0), return_inverse=True)
-    weights = true_weights(circuit)
-    orbits = [orbit(weights, Fraction(int(count), len(leaves))) for count in counts]
-    history = collections.deque([[next(o) for o in orbits]], maxlen=2 * PERIOD + 1)
-    recent = collections.deque([state], maxlen=PERIOD + 1)
+    def __init__(self, circuit: Circuit, true: np.ndarray, leaves: int, ahead: Any = 0) -> None:
+        """`true` of the `leaves` are True on each pattern, which starts `ahead` layers up."""
+        keys, self.kinds = np.unique(true + (leaves + 1) * ahead, return_inverse=True)
+        weights = layer_weights(circuit)
+        self._orbits = [
+            itertools.islice(orbit(weights, Fraction(count, leaves)), skipped, None)
+            for skipped, count in (divmod(key, leaves + 1) for key in keys.tolist())
+        ]
+
+    @classmethod
+    def of_leaves(cls, circuit: Circuit, leaves: np.ndarray, ahead: Any = 0) -> Self:
+        return cls(circuit, leaves.sum(axis=0, dtype=int), len(leaves), ahead)
+
+    def __next__(self) -> list[Chances]:
+        """Return the next layer's chances for each of the `kinds` of pattern."""
+        return [next(chances) for chances in self._orbits]
+
+
+def at_depths(
+    layers: Layers[State], marginals: Marginals, depths: Sequence[int], runner: Runner
+) -> Iterator[State]:
+    """Yield the law at each of the ascending depths."""
+    history = collections.deque([next(marginals)], maxlen=2 * PERIOD + 1)
+    recent = collections.deque([layers.start()], maxlen=PERIOD + 1)
     depth, settled = 0, False
     with runner.progress("Layers") as bar:
         for wanted in depths:
             while depth < wanted and not settled:
-                history.append([next(o) for o in orbits])
-                recent.append(layers.advance(recent[-1], np.array(history[-1], float)[kinds]))
+                history.append(next(marginals))
+                exact = np.array(history[-1], float)[marginals.kinds]
+                recent.append(layers.advance(recent[-1], exact))
                 depth += 1
                 if depth % PERIOD == 0 and depth > PERIOD and _at_rest(list(history)[::PERIOD]):
                     settled = _same_logs(layers.logs(recent[0]), layers.logs(recent[-1]))
@@ -73,9 +81,10 @@ def at_depths(
 def _at_rest(marginals: list[list[Chances]]) -> bool:
     """Tell whether three looks show marginals that stop, not creep off an unstable point."""
     first, second, third = np.array(marginals).reshape(3, -1)
-    with decimal.localcontext(decimal.Context(traps=[])):
+    with decimal.localcontext(precision(20)):
         change = abs(third - second)
-        return bool((change <= abs(second - first)).all() and (change * 10**14 <= third).all())
+        small = (change * 10**14 <= third) | (third * 10**330 < 1)
+        return bool((small & (change <= abs(second - first))).all())
 
 
 def _same_logs(before: np.ndarray, after: np.ndarray) -> bool:

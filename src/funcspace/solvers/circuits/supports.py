@@ -10,7 +10,7 @@ from funcspace.machines.circuit import Circuit
 from funcspace.runtime.runner import spans
 from funcspace.solvers.circuits.arithmetic import log, log_fraction, normalised
 from funcspace.solvers.circuits.gates import EITHER, Formula, Step, reading, split
-from funcspace.solvers.circuits.marginals import either, exactly
+from funcspace.solvers.circuits.marginals import exact_mixture
 from funcspace.solvers.circuits.recursion import TooCostly, corrections
 
 MAX_STEP_WORDS = 2e7  # pairs of a state and an input, times the words in a table
@@ -87,8 +87,7 @@ class Supports:
     def __init__(self, circuit: Circuit, leaves: np.ndarray, step_words: float) -> None:
         self._leaves, self._step_words, self._spent = leaves, step_words, 0.0
         self._ones = pack(np.ones_like(leaves[:1]))
-        self._gates = [(split(gate.table), log_fraction(share)) for gate, share in circuit.mixture]
-        self._flip = either(exactly(circuit.flip), exactly(circuit.noise))  # noise is 0 or 1
+        self._gates = [(split(table), log_fraction(w)) for table, w in exact_mixture(circuit)]
 
     def start(self) -> Support:
         count = len(self._leaves)
@@ -98,16 +97,9 @@ class Supports:
         return np.append(state.log_p, _keys(state.words) % np.uint64(2**20 - 3))
 
     def advance(self, state: Support, marginals: np.ndarray) -> Support:
-        parts, laws = [], {None: state}
-        for formula, log_share in self._gates:
-            law = self._law(formula, laws)
-            for words, chance in (
-                (law.words, 1 - self._flip),
-                (law.words ^ self._ones, self._flip),
-            ):
-                if chance:
-                    parts.append(Support(words, law.log_p + (log_share + log_fraction(chance))))
-        state = Support.joined(parts)
+        laws = {None: state}
+        parts = [(self._law(formula, laws), log_share) for formula, log_share in self._gates]
+        state = Support.joined([Support(law.words, law.log_p + share) for law, share in parts])
         log_p = state.log_p
         if len(log_p) * len(marginals) <= MAX_HELD:
             bits = unpack(state.words, len(marginals)).T

@@ -9,7 +9,7 @@ import numpy as np
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import leaves
 from funcspace.solvers.circuits.gates import is_affine, is_monotone, mirror_rule
-from funcspace.solvers.circuits.marginals import exact_orbit, true_weights
+from funcspace.solvers.circuits.marginals import exact_orbit, layer_weights
 
 MAX_COMPARED = 2**24  # pairs of patterns
 
@@ -106,7 +106,7 @@ def obstacle(circuit: Circuit, leaves: np.ndarray, bits: np.ndarray) -> str:
             return _MONOTONE
     for start in (0, 1):
         outputs = bits[(leaves == start).all(axis=0)]
-        points, period = exact_orbit(true_weights(circuit), Fraction(start))
+        points, period = exact_orbit(layer_weights(circuit), Fraction(start))
         ahead = max(0, circuit.depth - len(points) + period)
         forced = points[circuit.depth - ahead + ahead % period] if period else None
         if forced in (0, 1) and (outputs != forced).any():
