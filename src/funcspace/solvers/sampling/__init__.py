@@ -1,0 +1,1 @@
+"""Drawing random machines, and counting the functions that they compute."""

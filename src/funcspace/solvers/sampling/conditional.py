@@ -1,0 +1,167 @@
+"""The chance of some labels given a network's last hidden layer, averaged over that layer.
+
+Given the layer, a readout of its own makes the output fields Gaussian, so the chance is an orthant
+probability. Any unbiased estimate of it will do, since the noise averages out with the layers.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from funcspace.numerics.instructions import borrowing
+from funcspace.numerics.lanes import aligned_zeros
+from funcspace.numerics.normal import FAR, draw_between
+from funcspace.numerics.products import dot
+from funcspace.numerics.random import uniform64, word
+from funcspace.runtime.compiled import inlined
+from funcspace.runtime.effort import Effort
+from funcspace.runtime.runner import Runner
+from funcspace.runtime.streams import Streams
+from funcspace.solvers.sampling.blocks import draw_keys
+from funcspace.solvers.sampling.networks import NetworkSampler
+
+TRIES = 32  # readouts that the plain estimate follows through each layer
+GUIDED_TRIES = 64
+DEPENDENT = 1e-26  # a pattern with less than this share of its variance left is decided
+
+
+@dataclasses.dataclass(frozen=True)
+class Conditional:
+    """Estimates, for each drawn layer, the log chance of each row of bits.
+
+    Attributes:
+        bits: Functions × the sampler's distinct patterns.
+        guided: Whether to steer the readouts by expectation propagation, at a far higher cost.
+    """
+
+    sampler: NetworkSampler
+    bits: np.ndarray
+    streams: Streams
+    guided: bool = False
+
+    @property
+    def cost(self) -> float:
+        size, nodes = self.bits.shape[1], float(self.sampler.plan.widths[-2]) + 1
+        layer = 1.5 * self.sampler.cost + size * nodes * (3 + 0.2 * min(size, nodes))
+        each = size * (300 + size * (10 + 0.2 * min(size, nodes)))
+        return layer + len(self.bits) * (1e6 + 20 * each if self.guided else each)
+
+    def __call__(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Return the estimates, functions × draws, and how many tries each effectively rests on."""
+        log_p, tries = np.zeros((2, len(self.bits), span.stop - span.start))
+        keys, plan = draw_keys(self.streams.words(1)[0], span), self.sampler.plan
+        for layer in self.sampler.layers(keys, len(plan.widths) - 2):
+            if layer.number == len(plan.widths) - 2:
+                vectors = self._vectors(layer)
+                if self.guided:
+                    log_p[:, layer.batch] = self._guided(vectors, span.start + layer.batch.start)
+                else:
+                    found = _plain(vectors, self.bits, keys[layer.batch])
+                    log_p[:, layer.batch], tries[:, layer.batch] = found
+        return log_p, tries
+
+    def _vectors(self, layer: Any) -> np.ndarray:
+        """Return v, draws × patterns × coordinates, whose output fields go as v · z."""
+        network = self.sampler.network
+        states = network.phi.value(layer.fields)
+        if network.sigma_b:
+            size = math.log(network.sigma_b * math.sqrt(states.shape[1]) / network.sigma_w)
+            bias = np.exp(np.clip(size - layer.log_scales, -300, 300))
+            states = np.concatenate([bias[:, None], states], axis=1)
+        if states.shape[1] > states.shape[2]:
+            states = np.linalg.qr(states, mode="r")
+        return np.ascontiguousarray(states.transpose(0, 2, 1))
+
+    def _guided(self, vectors: np.ndarray, first: int) -> np.ndarray:
+        from funcspace.solvers.orthants.field import field_of_vectors
+        from funcspace.solvers.orthants.orthant import log_orthants
+
+        def estimates(draw: int) -> np.ndarray:
+            effort = Effort(None, GUIDED_TRIES, self.streams.child(1, first + draw), Runner(1))
+            field, errors = field_of_vectors(vectors[draw]), np.ones(len(self.bits))
+            return log_orthants(field, self.bits, errors, effort)["value"]
+
+        return np.transpose(list(Runner(1).map(estimates, range(len(vectors)))))
+
+
+def _plain(
+    vectors: np.ndarray, bits: np.ndarray, keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the patterns one by one, hardest first, drawing each field given the earlier ones."""
+    size, length = vectors.shape[1:]
+    log_weights = np.zeros((len(bits), len(keys), TRIES))
+    work = np.zeros(size * length), np.zeros((size, 2)), aligned_zeros((size + 1, TRIES), float)
+    for function, out in zip(bits, log_weights, strict=True):
+        _follow(vectors, np.ascontiguousarray(function), keys, *work, out)
+    largest = np.maximum(log_weights.max(axis=2), -FAR)
+    weights = np.exp(log_weights - largest[:, :, None])
+    totals = weights.sum(axis=2)
+    with np.errstate(divide="ignore"):
+        return largest + np.log(totals / TRIES), totals**2 / np.maximum((weights**2).sum(axis=2), 1)
+
+
+@borrowing
+def _follow(
+    vectors: np.ndarray, bits: np.ndarray, keys: np.ndarray,
+    rest: np.ndarray, guide: np.ndarray, means: np.ndarray, log_weights: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill in each try's log weight.
+
+    For each pattern, `rest` holds the signed vector less its parts along the directions taken,
+    `means` the tries' fields so far, and `guide` a typical such field and the whole variance,
+    which is −1 once the pattern is done.
+    """
+    size, length = vectors.shape[1:]
+    for draw in range(len(keys)):
+        out, key = log_weights[draw], word(keys[draw], -1)
+        for a in range(size):
+            for k in range(length):
+                rest[a * length + k] = -vectors[draw, a, k] if bits[a] else vectors[draw, a, k]
+            guide[a, 0], guide[a, 1] = 0.0, dot(rest, a * length, rest, a * length, length)
+            for t in range(TRIES):
+                means[a, t] = 0.0
+        for step in range(min(size, length)):
+            pivot, spread = _hardest(rest, length, guide)
+            if pivot < 0:
+                break
+            for t in range(TRIES):
+                uniform = uniform64(word(key, step * TRIES + t))
+                means[size, t], log_mass = draw_between(-means[pivot, t] / spread, FAR, uniform)
+                out[t] += log_mass
+            _take(rest, length, guide, means, pivot, spread)
+        for a in range(size):  # a field of exactly zero gives bit 0
+            for t in range(TRIES if guide[a, 1] >= 0 else 0):
+                if means[a, t] < 0 or (means[a, t] == 0 and bits[a]):
+                    out[t] = -np.inf
+
+
+@inlined
+def _hardest(rest: Any, length: int, guide: Any) -> tuple[int, float]:
+    """Return the open pattern that is least likely to come out right, and its field's spread."""
+    pivot, spread, least = -1, 0.0, np.inf
+    for a in range(len(guide)):
+        if guide[a, 1] > 0:
+            variance = dot(rest, a * length, rest, a * length, length)
+            if variance > DEPENDENT * guide[a, 1] and guide[a, 0] < least * math.sqrt(variance):
+                pivot, spread = a, math.sqrt(variance)
+                least = guide[a, 0] / spread
+    return pivot, spread
+
+
+@inlined
+def _take(rest: Any, length: int, guide: Any, means: Any, pivot: int, spread: float) -> None:
+    """Move the pivot's direction from `rest` into the means; its normals are in the last row."""
+    size, low = len(guide), -guide[pivot, 0] / spread
+    typical = (low + math.sqrt(low * low + 8 / math.pi)) / 2  # near the mean of z above `low`
+    guide[pivot, 1], direction = -1.0, rest[pivot * length :]
+    for a in range(size):
+        if guide[a, 1] > 0:
+            own = rest[a * length :]
+            part = dot(own, 0, direction, 0, length) / spread
+            guide[a, 0] += part * typical
+            for k in range(length):
+                own[k] -= part / spread * direction[k]
+            for t in range(TRIES):
+                means[a, t] += part * means[size, t]

@@ -1,0 +1,84 @@
+"""The probability of labels under a machine that must be drawn.
+
+Common labels are counted. Rare ones are reached through the last hidden layer, if the machine is a
+network whose readout is a Gaussian draw of its own.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from funcspace.boolean.complexity import packed_tables
+from funcspace.boolean.patterns import OPEN, Labelled
+from funcspace.estimate import Estimate
+from funcspace.machines.circuit import Circuit
+from funcspace.machines.network import Network
+from funcspace.runtime.effort import Effort
+from funcspace.solvers.sampling import rare, statistics
+from funcspace.solvers.sampling.blocks import Sampler, batches, in_blocks
+from funcspace.solvers.sampling.choice import sampler_for
+from funcspace.solvers.sampling.counting import Rounds, allowed_draws
+from funcspace.solvers.sampling.impossible import proofs
+from funcspace.solvers.sampling.tally import Tally
+
+PILOT, PILOT_COST = 2000, 2e7
+
+
+def default_error(rows: int) -> float:
+    return 0.01 if rows <= 32 else 0.1
+
+
+def log_probabilities(
+    machine: Network | Circuit, problem: Labelled, depths: list[int], effort: Effort
+) -> list[list[Estimate]]:
+    """Return log P for each depth and function. Those with the same open patterns share draws."""
+    groups: dict[bytes, list[int]] = {}
+    for index, bits in enumerate(problem.bits):
+        groups.setdefault((bits == OPEN).tobytes(), []).append(index)
+    answers = [[Estimate.exact(0.0, "no pattern is asked")] * len(problem.bits) for _ in depths]
+    for members in groups.values():
+        asked = problem.bits[members[0]] != OPEN
+        bits = np.ascontiguousarray(problem.bits[members][:, asked])
+        part = Labelled(problem.rows[asked], bits, problem.n if asked.all() else None)
+        for depth, row in zip(depths, answers if asked.any() else [], strict=False):
+            found = _solve(machine.at_depth(depth), part, effort.part(depth, members[0]))
+            for index, estimate in zip(members, found, strict=True):
+                row[index] = estimate
+    return answers
+
+
+def _solve(machine: Network | Circuit, problem: Labelled, effort: Effort) -> list[Estimate]:
+    sampler = sampler_for(machine, problem.rows, problem.n, effort.runner)
+    error, tables = effort.error or default_error(len(problem.rows)), packed_tables(problem.bits)
+    task = functools.partial(_hits, sampler, effort.streams.words(1, 0)[0], tables)
+    limit = allowed_draws(sampler.cost + 10, effort, asked=bool(effort.error))
+    pilot = int(min(PILOT_COST / sampler.cost, 100 * PILOT, limit - 1)) + 1
+    rounds = Rounds(pilot, limit, effort.runner, "Counting")
+    hits, answers = np.zeros(len(tables), np.int64), {}
+    for draws in rounds:
+        hits += sum(in_blocks(task, draws, sampler.cost + 10, effort.runner))
+        # k hits in T draws give log P a variance of 1/k − 1/T.
+        needed = np.maximum(rounds.done / np.maximum(hits, 0.1) - 1, error) / error**2
+        if draws.start == 0:
+            answers = proofs(machine, problem, np.flatnonzero(hits == 0), effort.part(1))
+            left = [f for f in range(len(tables)) if f not in answers]
+            answers |= rare.estimates(sampler, problem, left, needed, error, effort.part(2))
+        rounds.needed = np.delete(needed, list(answers)).max(initial=0)
+    return [answers.get(f) or _counted(int(k), rounds.done, error) for f, k in enumerate(hits)]
+
+
+def _hits(sampler: Sampler, key: np.uint64, wanted: np.ndarray, span: slice) -> np.ndarray:
+    tally = Tally(wanted.shape[1])
+    for tables in batches(sampler, key, span):
+        tally.add(tables)
+    return tally.find(wanted)
+
+
+def _counted(hits: int, draws: int, error: float) -> Estimate:
+    found = statistics.log_frequency(hits, draws)
+    if found.stderr <= error or not hits:
+        return found
+    needed = draws * (found.stderr / error) ** 2
+    note = f"It came up {hits:,} times in {draws:,} draws. That error needs max_draws={needed:.1e}."
+    return dataclasses.replace(found, note=note, converged=False)

@@ -1,0 +1,119 @@
+"""Log probabilities too small to count, as means over a network's last hidden layer."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+from funcspace.boolean.patterns import Labelled
+from funcspace.estimate import Estimate
+from funcspace.runtime.effort import Effort
+from funcspace.solvers.sampling.blocks import Sampler, in_blocks
+from funcspace.solvers.sampling.conditional import Conditional
+from funcspace.solvers.sampling.counting import Rounds, allowed_draws
+from funcspace.solvers.sampling.networks import NetworkSampler
+
+METHOD = "orthant probability over sampled hidden layers"
+PILOT, PILOT_COST = 256, 2e8
+FEW_TRIES = 2.0  # effective ones in a layer, below which the readouts need guidance
+FEW_LAYERS = 50  # effective ones, below which their scatter says little about the error
+NEAR = 1e-7  # a gap below this needs explicit weights, since overlaps lose it
+
+
+def estimates(
+    sampler: Sampler, problem: Labelled, functions: list[int],
+    counted_draws: np.ndarray, error: float, effort: Effort,
+) -> dict[int, Estimate]:  # fmt: skip
+    """Answer for those of some functions that would take longer to count in so many draws."""
+    if not (isinstance(sampler, NetworkSampler) and _has_own_readout(sampler)):
+        return {}
+    sampler = _precise(sampler, problem.rows, effort)
+    first = np.unique(sampler.patterns.source, return_index=True)[1]
+    one = Conditional(sampler, problem.bits[:1, first], effort.streams)
+    # A mean over layers takes about 1/error² of them; and hits, if there are none yet, far more.
+    slow = [f for f in functions if counted_draws[f] * sampler.cost > 2 * one.cost / error**2]
+    slow = [f for f in slow if _respects_ties(sampler, problem.bits[f], first)]
+    if not slow:
+        return {}
+    every = dataclasses.replace(one, bits=problem.bits[slow][:, first])
+    trial = dataclasses.replace(every, streams=effort.streams.child(2))
+    draws = slice(0, min(PILOT, int(PILOT_COST / every.cost) + 4))
+    log_p, tries = np.concatenate(list(in_blocks(trial, draws, trial.cost, effort.runner)), axis=2)
+    possible = np.isfinite(log_p)
+    full_rank = sampler.plan.widths[-2] >= len(first)
+    guided = (tries.sum(axis=1) < FEW_TRIES * possible.sum(axis=1)) & full_rank
+    answers = {}
+    # If no readout got through, layers do no better than counting, which costs less.
+    for group, steer in ((guided, True), (~guided & possible.any(axis=1), False)):
+        if group.any():
+            task = dataclasses.replace(every, bits=every.bits[group], guided=steer)
+            members = np.array(slow)[group].tolist()
+            answers.update(zip(members, _averaged(task, error, effort), strict=True))
+    return {f: estimate for f, estimate in answers.items() if estimate is not None}
+
+
+def _has_own_readout(sampler: NetworkSampler) -> bool:
+    network = sampler.network
+    return (
+        network.depth > 1 and not sampler.plan.uniform and sampler.plan.end_shared < network.depth
+    )
+
+
+def _respects_ties(sampler: NetworkSampler, bits: np.ndarray, first: np.ndarray) -> bool:
+    return bool((bits[first][sampler.patterns.source] ^ (sampler.patterns.sign < 0) == bits).all())
+
+
+def _precise(sampler: NetworkSampler, rows: np.ndarray, effort: Effort) -> NetworkSampler:
+    """Return a sampler in float64 that keeps the differences between patterns, however small."""
+    from funcspace.solvers.kernels.gaps import gaps
+
+    network, distinct = sampler.network, sampler.patterns.rows
+    (found,) = gaps(network.replace(width=None), distinct, [network.depth], effort.runner)
+    close = np.count_nonzero(found.gap < NEAR) > len(distinct)
+    return NetworkSampler.of(network, rows, precise=True, explicit=bool(close))
+
+
+def _log_moments(task: Conditional, span: slice) -> np.ndarray:
+    """Return the logarithms of the sums of the weights and of their squares."""
+    log_p = task(span)[0]
+    return np.logaddexp.reduce(np.array([log_p, 2 * log_p]), axis=2)
+
+
+def _averaged(task: Conditional, error: float, effort: Effort) -> list[Estimate | None]:
+    limit = allowed_draws(task.cost / len(task.bits), effort, asked=bool(effort.error))
+    rounds = Rounds(PILOT, limit, effort.runner, "Hidden layers")
+    sums = np.full((2, len(task.bits)), -np.inf)
+    effective, variance, draws = np.zeros((3, len(task.bits)))
+    pending = np.ones(len(task.bits), bool)
+    for span in rounds:
+        part = dataclasses.replace(task, bits=task.bits[pending])
+        for block in in_blocks(
+            functools.partial(_log_moments, part), span, part.cost, effort.runner
+        ):
+            sums[:, pending] = np.logaddexp(sums[:, pending], block)
+        seen = sums[0] > -np.inf
+        effective[seen], draws[pending] = np.exp(2 * sums[0, seen] - sums[1, seen]), rounds.done
+        variance = np.maximum(1 / np.maximum(effective, 0.1) - 1 / draws, 0) + 1 / draws**2
+        needed = draws * np.maximum(variance / error**2, FEW_LAYERS / np.maximum(effective, 0.1))
+        pending = needed > draws
+        rounds.needed = needed[pending].max(initial=0)
+    parts = zip(sums[0] - np.log(draws), variance, effective, draws, pending, strict=True)
+    return [_estimate(*part) for part in parts]
+
+
+def _estimate(
+    value: float, variance: float, effective: float, draws: float, short: bool
+) -> Estimate | None:
+    if value == -np.inf:
+        return None
+    if effective < FEW_LAYERS:
+        note = (
+            f"A few of {draws:,.0f} hidden layers carry all the probability, so the value is likely "
+            "too low and its error unknown. Raise max_draws, or use a wider network."
+        )
+        return Estimate(value, math.inf, METHOD, "approximate", note, False)
+    note = f"It took {draws:,.0f} hidden layers. Raise max_draws, or allow more error." * bool(
+        short
+    )
+    return Estimate(value, math.sqrt(variance), METHOD, "sampled", note, not short)
