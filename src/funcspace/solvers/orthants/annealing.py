@@ -8,6 +8,7 @@ single step this is plain line sampling.
 """
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -21,6 +22,7 @@ from funcspace.runtime.runner import Runner
 from funcspace.solvers.orthants.bounces import travel
 from funcspace.solvers.orthants.large import gram, whitened
 from funcspace.solvers.orthants.propagation import Sites
+from funcspace.solvers.orthants.rounds import Sampler
 
 # The chains run under this share of the sites' precision, which the last weight takes back.
 # It keeps the orthant from being so thin in any direction that they do nothing but bounce.
@@ -52,9 +54,18 @@ class Ladder:
     @property
     def work(self) -> float:
         """Roughly the nanoseconds that one chain takes."""
-        size, rank = self.root.shape
-        move = size * (0.025 * rank + 2) + self.bounces * (0.6 * size + 60) + 60
-        return len(self.shifts) * move
+        return len(self.shifts) * move_work(*self.root.shape, self.bounces)
+
+
+def move_work(size: int, rank: int, bounces: float) -> float:
+    """Return roughly the nanoseconds of one chain's step."""
+    return size * (0.018 * rank + 1.2) + bounces * (0.3 * size + 60) + 60
+
+
+def sampler(ladder: Ladder) -> Sampler:
+    """Return the source of a ladder's weights."""
+    draw = functools.partial(_log_weights, ladder)
+    return Sampler(draw, np.array([ladder.log_scale]), TILE, ladder.work, True)
 
 
 def line(factor: np.ndarray, sites: Sites, pinched: bool, runner: Runner) -> Ladder | None:
@@ -101,7 +112,7 @@ def with_steps(
     return None if ladder.work > limit else ladder
 
 
-def log_weights(ladder: Ladder, tiles: np.ndarray, key: np.uint64) -> np.ndarray:
+def _log_weights(ladder: Ladder, tiles: np.ndarray, key: np.uint64) -> np.ndarray:
     """Run a tile of chains for each entry of `tiles`; weights are relative to `log_scale`."""
     chains = _Chains(ladder, len(tiles) * TILE, key)
     IN_ORDER.each(chains.step, ladder.shifts)

@@ -16,7 +16,7 @@ from funcspace.solvers.law import ClassLaw, Law
 from funcspace.solvers.orthants.field import Field
 from funcspace.solvers.orthants.networks import fields_on_cube, restriction, why_impossible
 from funcspace.solvers.orthants.orthant import log_orthants
-from funcspace.solvers.orthants.strategy import EXACT, METHODS
+from funcspace.solvers.orthants.results import EXACT, HIDDEN, METHODS, UNCONVERGED
 
 DEFAULT_ERROR = 0.003
 SAMPLED = "Gaussian orthants by importance sampling"
@@ -67,7 +67,7 @@ def class_law(
     exact = bool((results["method"] == EXACT).all())
     method, note = METHODS[EXACT] if exact else SAMPLED, restriction(network, field)
     if not converged:
-        note = f"Raise max_draws, or allow a larger error. {note}".strip()
+        note = f"{HIDDEN if results['hidden'].any() else UNCONVERGED} {note}".strip()
     if not exact:  # an error cannot be smaller than rounding
         stderr, entropy_error = np.maximum(stderr, 1e-14), max(entropy_error, 1e-14)
     kind: Kind = "exact" if exact else "sampled"
@@ -84,7 +84,7 @@ def normalised(
 
     Each class gives way in proportion to its variance, as in least squares, so no error grows.
     """
-    log_p, variance = results["value"].copy(), results["stderr"] ** 2
+    log_p, variance = results["value"].copy(), np.minimum(results["stderr"], 1) ** 2
     live = log_p > -np.inf
     own, variance, sizes = log_p[live], variance[live], sizes[live]
     mass = sizes * np.exp(own)
@@ -96,10 +96,11 @@ def normalised(
     entropy = -float(mass @ own)
     slope = mass * (own + 1)
     slope -= mass * (slope @ shared) / total_variance
-    stderr = np.where(live, 0.0, results["stderr"])
+    stderr = np.zeros(len(log_p))
     # The other classes' share of the variance, summed so that the largest class keeps its digits.
     others = total_variance - mass * shared
     largest = np.argmax(mass * shared)
     others[largest] = np.delete(mass * shared, largest).sum()
     log_p[live], stderr[live] = own, np.sqrt(variance * others / total_variance)
+    stderr = np.where(results["hidden"], results["stderr"], stderr)
     return log_p, stderr, entropy, math.sqrt(slope**2 @ variance)

@@ -48,7 +48,7 @@ def _over_classes(network: Network, field: Field, n: int, error: float, effort: 
     for attempt in range(4):
         results = class_results(field, classes, errors, effort.part(attempt))
         law = class_law(network, field, classes, results)
-        if law.entropy.stderr <= error or not law.converged:
+        if law.entropy.stderr <= error or not results["converged"][~results["hidden"]].all():
             break
         log_p = np.maximum(law.log_p, -700)
         weight = classes.sizes * np.exp(log_p) * (abs(log_p + law.entropy.value) + 0.3)

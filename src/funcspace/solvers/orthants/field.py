@@ -1,17 +1,20 @@
 """A Gaussian field on some rows, reduced to those that differ and factored."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 
 from funcspace.numerics import cholesky
 from funcspace.runtime.runner import Runner
+from funcspace.solvers.orthants.large import gram
 
 # Once all gaps are below this, shrinking them by c shrinks by √c the chance of any disagreement.
 SMALLEST_GAP = 1e-10
-ROUNDING = 1e-12  # a row with less than this share of its variance left adds no dimension
+ROUNDING = 1e-14  # a row with less than this share of its variance left adds no dimension
 CLEAR = 1e-8  # and with more than this, it surely adds one
+BLUR = 300  # how many times the rounding in a kernel is sure to leave it positive definite
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,16 +25,16 @@ class Field:
         factor: Unit rows, no two of them equal or opposite.
         source: −1 for a row whose field is exactly zero.
         log_shrink: The log of how much less the rows really differ than `factor` says.
-        resolved: False if rounding may have hidden some of the field's dimensions.
+        doubt: The variance of detail that rounding may have hidden; 0 if the rank is certain.
     """
 
     factor: np.ndarray
     source: np.ndarray
     flip: np.ndarray
     log_shrink: float = 0.0
-    resolved: bool = True
+    doubt: float = 0.0
 
-    @property
+    @functools.cached_property
     def leaders(self) -> np.ndarray:
         """The first row that stands for each row of `factor`."""
         sources, first = np.unique(self.source, return_index=True)
@@ -41,21 +44,32 @@ class Field:
         """Return the signs that each function asks of the rows of `factor`."""
         return 1.0 - 2.0 * bits[:, self.leaders]
 
+    def agrees(self, bits: np.ndarray) -> np.ndarray:
+        """Tell which functions respect the zero, equal and opposite rows."""
+        return (self.bits(self.signs(bits)) == bits).all(axis=1)
+
     def bits(self, signs: np.ndarray) -> np.ndarray:
         """Return the outputs on all rows, given those signs."""
-        padded = np.hstack([signs, np.zeros((len(signs), 1))])
-        return (padded[:, self.source] * self.flip < 0).astype(np.uint8)
+        if len(self.factor) == len(self.source):
+            return (signs < 0).view(np.uint8)
+        padded = np.hstack([signs, np.zeros((len(signs), 1), signs.dtype)])
+        return (padded[:, self.source] * self.flip < 0).view(np.uint8)
 
 
-def field_of_gaps(gap: np.ndarray, log_scale: float, alive: np.ndarray, runner: Runner) -> Field:
-    """Return the field whose correlations are 1 − gap · exp(log_scale)."""
+def field_of_gaps(
+    gap: np.ndarray, log_scale: float, alive: np.ndarray, full_rank: bool, runner: Runner
+) -> Field:
+    """Return the field whose correlations are 1 − gap · exp(log_scale).
+
+    `full_rank` says that in exact arithmetic no distinct row is a combination of the others.
+    """
     leaders, source, flip = _merged(gap, alive)
     if len(leaders) < 2:
         return Field(np.ones((len(leaders), len(leaders))), source, flip)
     gap = gap if len(leaders) == len(gap) else gap[np.ix_(leaders, leaders)]
     stretch = stretch_for(gap.max())
-    factor, resolved = _anchored_factor(gap, stretch, runner)
-    return Field(factor, source, flip, (log_scale - math.log(stretch)) / 2, resolved)
+    factor, doubt = _anchored_factor(gap, stretch, full_rank, runner)
+    return Field(factor, source, flip, (log_scale - math.log(stretch)) / 2, doubt)
 
 
 def field_of_vectors(vectors: np.ndarray) -> Field:
@@ -90,7 +104,9 @@ def _merged(gap: np.ndarray, alive: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     return rows[leads], np.where(alive, (np.cumsum(leads) - 1)[leader], -1), flip
 
 
-def _anchored_factor(gap: np.ndarray, stretch: float, runner: Runner) -> tuple[np.ndarray, bool]:
+def _anchored_factor(
+    gap: np.ndarray, stretch: float, full_rank: bool, runner: Runner
+) -> tuple[np.ndarray, float]:
     """Factor the correlations, with row 0 taken out first so that small gaps lose no digits."""
     anchor = stretch * gap[0]
 
@@ -102,20 +118,27 @@ def _anchored_factor(gap: np.ndarray, stretch: float, runner: Runner) -> tuple[n
 
     factor = given_anchor()
     variance = factor.diagonal()[1:].copy()
-    if (
-        cholesky.factor(factor[1:, 1:], runner)
-        and (factor.diagonal()[1:] ** 2 > CLEAR * variance).all()
-    ):
+    whole = cholesky.factor(factor[1:, 1:], runner)
+    if whole and (factor.diagonal()[1:] ** 2 > CLEAR * variance).all():
         factor[:, 0] = 1 - anchor
-        return np.tril(factor), True
+        return np.tril(factor), 0.0
+    del factor
     columns, pivots = cholesky.pivoted(given_anchor(), ROUNDING, runner)
-    last_pivot = (columns[pivots, np.arange(len(pivots))] ** 2 / variance[pivots - 1]).min(
-        initial=1
-    )
+    shares = columns[pivots, np.arange(len(pivots))] ** 2 / variance[pivots - 1]
     # A true lack of rank shows as a cliff, which two nearly equal rows can mimic.
     close = np.count_nonzero((gap < CLEAR * gap.max()) | (gap > 2 - CLEAR)) > len(gap)
-    resolved = len(pivots) == len(gap) - 1 or (last_pivot > CLEAR and not close)
-    return np.column_stack([1 - anchor, columns]), resolved
+    if full_rank or close or ((shares > 100 * ROUNDING) & (shares < CLEAR)).any():
+        return np.column_stack([1 - anchor, columns]), ROUNDING * variance.max()
+    return np.column_stack([1 - anchor, columns[:, shares >= CLEAR]]), 0.0
+
+
+def blurred(field: Field, runner: Runner) -> np.ndarray:
+    """Return the factor with a little independent noise on each row, so that any signs can be."""
+    factor = gram(field.factor[:, 1:], runner)
+    np.fill_diagonal(factor, factor.diagonal() + BLUR * field.doubt)
+    cholesky.factor(factor[1:, 1:], runner)
+    factor[:, 0] = field.factor[:, 0]
+    return np.tril(factor)
 
 
 def _independent_columns(units: np.ndarray) -> np.ndarray:

@@ -21,7 +21,8 @@ from funcspace.solvers.law import ClassLaw
 from funcspace.solvers.orthants.distribution import class_law
 from funcspace.solvers.orthants.feasibility import possible
 from funcspace.solvers.orthants.field import Field, field_of_vectors
-from funcspace.solvers.orthants.orthant import as_estimate, impossible, log_orthants
+from funcspace.solvers.orthants.orthant import log_orthants
+from funcspace.solvers.orthants.results import as_estimate, exact_results
 
 FIRST_ERROR = 0.05
 LIKELIEST = 500  # classes that are refined at once, since they head the ranking
@@ -49,7 +50,7 @@ class RefinedLaw(ClassLaw):
 def refined_law(network: Network, field: Field, effort: Effort) -> RefinedLaw:
     """Return the law, with `effort.error` on each function that is looked up."""
     classes, error = five_classes(), effort.error or FIRST_ERROR
-    results = impossible(len(classes.sizes))
+    results = exact_results(len(classes.sizes))
     candidates = np.flatnonzero(_halves_possible(field, classes.representatives, effort))
     task = functools.partial(_estimate, field, max(error, FIRST_ERROR))
     blocks = [

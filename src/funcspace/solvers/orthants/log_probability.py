@@ -10,16 +10,12 @@ from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
-from funcspace.solvers.orthants.field import ROUNDING, Field
+from funcspace.solvers.orthants.field import Field
 from funcspace.solvers.orthants.networks import fields_on_cube, fields_on_rows, why_impossible
-from funcspace.solvers.orthants.orthant import as_estimate, blurred, default_error, log_orthants
-from funcspace.solvers.orthants.strategy import EXACT, METHODS, PILOT
+from funcspace.solvers.orthants.orthant import default_error, log_orthants
+from funcspace.solvers.orthants.results import EXACT, METHODS, as_estimate
 
 MAX_ROWS = 10_000
-HIDDEN = (
-    "the labels depend on detail of the kernel that is below double precision, so the true value "
-    "is finite but may be far lower. Use fewer rows, a rougher activation such as relu, or evidence."
-)
 
 
 def log_probabilities(
@@ -52,7 +48,7 @@ def log_probabilities(
         for depth, field, row in zip(depths, fields, answers, strict=True):
             found = _estimates(field, bits, effort.part(depth, functions[0]))
             for f, own, estimate in zip(functions, bits, found, strict=True):
-                if estimate.value == -np.inf:
+                if estimate.value == -np.inf and estimate.kind == "exact":
                     reason = why_impossible(network.at_depth(depth), field, rows, word, own)
                     estimate = dataclasses.replace(estimate, note=reason)
                 row[f] = estimate
@@ -60,25 +56,10 @@ def log_probabilities(
 
 
 def _estimates(field: Field, bits: np.ndarray, effort: Effort) -> list[Estimate]:
-    error = effort.error or default_error(bits.shape[1])
-    results = log_orthants(field, bits, np.full(len(bits), error), effort)
-    note = "Raise max_draws, or allow a larger error; until then the stderr may be too small."
-    estimates = [as_estimate(result, "" if result["converged"] else note) for result in results]
-    # A function is never called impossible for want of digits or of luck.
-    unlucky = (results["value"] == -np.inf) & (results["method"] != EXACT)
-    if not field.resolved:
-        consistent = (field.bits(field.signs(bits)) == bits).all(axis=1)
-        unlucky |= consistent & (
-            (results["value"] == -np.inf) | (results["sharpness"] * ROUNDING > error)
-        )
-    if unlucky.any():
-        brief = Effort(error, PILOT, effort.streams.child(len(bits)), effort.runner)
-        guesses = log_orthants(
-            blurred(field, effort.runner), bits[unlucky], np.ones(unlucky.sum()), brief
-        )
-        for f, (value, _, method, *_) in zip(
-            np.flatnonzero(unlucky), guesses.tolist(), strict=True
-        ):
-            reason = note if field.resolved else HIDDEN
-            estimates[f] = Estimate(value, np.inf, METHODS[method], "approximate", reason, False)
-    return estimates
+    errors = np.full(len(bits), effort.error or default_error(bits.shape[1]))
+    results = log_orthants(field, bits, errors, effort)
+    # Under a low max_draws every weight may be zero, which must not pass for impossibility.
+    if (unlucky := (results["value"] == -np.inf) & (results["method"] != EXACT)).any():
+        freed = dataclasses.replace(effort, max_draws=None)
+        results[unlucky] = log_orthants(field, bits[unlucky], errors[unlucky], freed)
+    return [as_estimate(result) for result in results]

@@ -17,6 +17,7 @@ from funcspace.solvers.kernels.hypercube import CubeKernel, cube_kernels
 from funcspace.solvers.orthants.field import Field, field_of_gaps, field_of_vectors, stretch_for
 
 COPIES = 6  # of the kernel, held at once
+FAINTEST = -100.0  # the log of the least spread that a Walsh mode is given
 LIFT = "Set sigma_b > 0, or inputs='bias', to lift that."
 
 
@@ -33,8 +34,18 @@ def fields_on_rows(
         yield field
         depths = depths[1:]
     if depths:
-        for found in gaps(network, rows, depths, runner):
-            yield field_of_gaps(found.gap, found.log_scale, found.alive, runner)
+        for depth, found in zip(depths, gaps(network, rows, depths, runner), strict=True):
+            full_rank = _has_full_rank(network, depth)
+            yield field_of_gaps(found.gap, found.log_scale, found.alive, full_rank, runner)
+
+
+def _has_full_rank(network: Network, depth: int) -> bool:
+    """Whether the kernel of any distinct rows is surely positive definite."""
+    traits = network.phi.traits
+    if depth == 1 or isinstance(traits.powers, tuple) or not traits.compiled:
+        return False  # a polynomial, as a user's function may be too
+    biased = network.sigma_b > 0 or network.inputs in ("bias", "literals")
+    return depth > 2 or biased or traits.powers != "even and 1"
 
 
 def fields_on_cube(
@@ -75,11 +86,12 @@ def _cube_field(kernel: CubeKernel, n: int, runner: Runner) -> Field:
     if len(modes) == len(patterns) > 160 and np.ptp(log_spread[degrees[degrees > 0]]) < 7:
         # A well-conditioned kernel gets a triangular factor, which large problems are faster with.
         gap = kernel.gap[degree][patterns[:, None] ^ patterns]
-        field = field_of_gaps(gap, kernel.log_scale, np.ones(len(gap), bool), runner)
+        field = field_of_gaps(gap, kernel.log_scale, np.ones(len(gap), bool), True, runner)
         return dataclasses.replace(field, source=source, flip=flip)
-    spread = np.exp(np.maximum(log_spread, -300)[degree[modes]])
+    spread = np.exp(np.maximum(log_spread, FAINTEST)[degree[modes]])
     factor = np.where(np.bitwise_count(patterns[:, None] & modes) & 1, -spread, spread)
-    return Field(factor, source, flip, log_shrink)
+    doubt = math.exp(2 * FAINTEST) if log_spread[degrees].min() < FAINTEST else 0.0
+    return Field(factor, source, flip, log_shrink, doubt)
 
 
 def _require_room(rows: int) -> None:

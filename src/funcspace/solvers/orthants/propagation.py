@@ -5,58 +5,86 @@ so loose convergence costs variance and never bias.
 """
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcspace.numerics.elementary import sqrt, where
 from funcspace.numerics.normal import moments_above
 from funcspace.runtime.compiled import compiled, inlined
+from funcspace.runtime.runner import Runner
+from funcspace.solvers.orthants.large import LargePosteriors
+from funcspace.solvers.orthants.small import SmallPosteriors
 
 TOLERANCE = 0.1  # on each row's mean, in standard deviations, and on its relative variance
 MAX_SWEEPS = 200
 FIRST_DAMPING, MAX_DAMPING = 0.85, 1.0  # the share of the way to the matched sites that is taken
+SMALL = 160**3  # rows · rank², up to which compiled loops beat LAPACK
+
+Posteriors = SmallPosteriors | LargePosteriors
 
 
-class Posteriors(Protocol):
-    """The linear algebra. Sites, means and variances have shape (problems, rows)."""
+def is_small(factor: np.ndarray) -> bool:
+    return factor.size * factor.shape[1] <= SMALL
 
-    size: int
-    rank: int
 
-    def marginals(self, tau: np.ndarray, nu: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def pivoted(
-        self, tau: np.ndarray, nu: np.ndarray, tolerance: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+def posteriors_of(factor: np.ndarray, precision: np.ndarray | None, runner: Runner) -> Posteriors:
+    """Return the linear algebra that suits a factor's size."""
+    return (
+        SmallPosteriors(factor) if is_small(factor) else LargePosteriors(factor, precision, runner)
+    )
 
 
 class Sites(NamedTuple):
-    """The sites of several problems, and the mean field that they give."""
+    """The sites of several problems, and the mean and variance that they give each row."""
 
     tau: np.ndarray
     nu: np.ndarray
     mean: np.ndarray
+    variance: np.ndarray
 
     def of(self, problems: Any) -> "Sites":
-        return Sites(self.tau[problems], self.nu[problems], self.mean[problems])
+        return Sites(*(array[problems] for array in self))
 
-    def softened(self, share: Any) -> "Sites":
-        """Keep the mean but only a share of each site's precision, which widens the Gaussian."""
-        return Sites(share * self.tau, self.nu - (1 - share) * self.tau * self.mean, self.mean)
+    @property
+    def dimensions(self) -> np.ndarray:
+        """In effect, how many directions the constraints narrow."""
+        return (self.tau * self.variance).sum(axis=-1) + 1e-9
+
+    @property
+    def redundancy(self) -> np.ndarray:
+        """How many rows share in narrowing a direction. If many do, the sites narrow it too far."""
+        return self.dimensions / (((self.tau * self.variance) ** 2).sum(axis=-1) + 1e-9)
+
+    def softened(self, loss: np.ndarray) -> "Sites":
+        """Keep the mean, but give up a share of each problem's precision to widen its Gaussian."""
+        lost = loss[:, None] * self.tau
+        return self._replace(tau=self.tau - lost, nu=self.nu - lost * self.mean)
 
 
-def fit_sites(posteriors: Posteriors, signs: np.ndarray, rough: bool = False) -> Sites:
-    """Update all sites at once until they settle. Without them, each row has variance 1."""
+def first_sites(posteriors: Posteriors, precision: np.ndarray) -> Sites:
+    """Return sites of one precision for each problem. Without sites, rows have variance 1."""
+    tau = np.repeat(precision[:, None], posteriors.size, axis=1)
+    nu = np.zeros_like(tau)
+    mean, variance = posteriors.marginals(tau, nu) if precision.any() else (nu.copy(), nu + 1)
+    return Sites(tau, nu, mean, variance)
+
+
+def settle(
+    posteriors: Posteriors, signs: np.ndarray, sites: Sites, ceiling: np.ndarray, rough: bool
+) -> np.ndarray:
+    """Update all sites at once, in place, until they settle or a τ passes its row's ceiling.
+
+    Returns whether each problem stopped at the ceiling.
+    """
     count, size = signs.shape
-    sites = Sites(*np.zeros((3, count, size)))
-    mean, variance = np.zeros(signs.shape), np.ones(signs.shape)
-    active, damping = np.arange(count), np.full(count, FIRST_DAMPING)
-    before, drift = variance.copy(), np.zeros(signs.shape)
+    mean, variance = sites.mean.copy(), sites.variance.copy()
+    active, damping, drift = np.arange(count), np.full(count, FIRST_DAMPING), np.zeros(signs.shape)
     for _ in range(MAX_SWEEPS):
         new, mismatch = np.empty((3, len(active), size)), np.empty(len(active))
-        _update(active, signs, mean, variance, *sites, before, drift, damping, new, mismatch)
-        if not (going := mismatch > TOLERANCE * (3 if rough else 1)).any():
+        _update(active, signs, mean, variance, *sites, drift, damping, new, mismatch)
+        going = (mismatch > TOLERANCE * (3 if rough else 1)) & (sites.tau[active] <= ceiling).all(1)
+        if not going.any():
             break
         active, tau, nu = active[going], new[0, going], new[1, going]
         try:
@@ -64,7 +92,7 @@ def fit_sites(posteriors: Posteriors, signs: np.ndarray, rough: bool = False) ->
         except np.linalg.LinAlgError:
             break  # the last sites that worked will do
         sites.tau[active], sites.nu[active] = tau, nu
-    return sites
+    return (sites.tau > ceiling).any(axis=1)
 
 
 @inlined

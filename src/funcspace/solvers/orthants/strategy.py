@@ -1,4 +1,4 @@
-"""Choosing a sampler for each problem, and running it until the error is reached."""
+"""Choosing a sampler for each problem, by how even its weights turn out."""
 
 import dataclasses
 import functools
@@ -8,34 +8,26 @@ from typing import Any
 import numpy as np
 
 from funcspace.runtime.effort import Effort
-from funcspace.runtime.runner import spans
 from funcspace.solvers.orthants import annealing, sequential
-from funcspace.solvers.orthants.propagation import Posteriors, Sites, fit_sites
-from funcspace.solvers.orthants.tally import Tally, summarised
-
-EXACT, SEQUENTIAL, LINE, ANNEALED = range(4)
-METHODS = (
-    "Gaussian orthant integral",
-    "sequential importance sampling",
-    "line sampling",
-    "annealed line sampling",
+from funcspace.solvers.orthants.propagation import (
+    Posteriors,
+    Sites,
+    first_sites,
+    posteriors_of,
+    settle,
 )
-# What is found for one problem. `sharpness` is Σ τ, which says how fine a detail matters.
-RESULT = np.dtype(
-    [
-        ("value", float),
-        ("stderr", float),
-        ("method", int),
-        ("converged", bool),
-        ("sharpness", float),
-    ]
-)
+from funcspace.solvers.orthants.results import ANNEALED, LINE, RESULT, SEQUENTIAL, hide
+from funcspace.solvers.orthants.rounds import Rounds, Sampler
 
 PILOT = 256
-BLOCK_WORK = 5e6  # work is counted in rough nanoseconds
 LIKELY = -12.0  # above this log probability a single line may do
-HEAVY = 10.0  # a relative variance from which on the sequential weights hide too much
-ROUNDING = 2e-8  # the error that single precision may leave, for each row
+HEAVY = 10.0  # a relative variance from which on the sequential weights may hide much
+REDUNDANT, VERY_REDUNDANT = 5.0, 20.0  # see `Sites.redundancy`; both call for more care
+PREMIUM = 150  # how many times dearer a chain may be than the sequential draws that it replaces
+STEPS_PER_NAT = 6  # the fewest that annealing needs, found by trial
+SHARP = 1e10  # the precision of a site, over that of its row, up to which any basis will do
+MAX_TURNS = 30
+SINGLE_PRECISION = 2e-8  # the error that it may leave, for each row
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,23 +41,21 @@ class Job:
     effort: Effort
     rough: bool = False
 
-    @property
-    def pilot(self) -> int:
-        """The number of draws in the first round."""
-        return sequential.TILE if self.rough else PILOT
-
     def of(self, problems: Any, *path: int) -> "Job":
         """Return some of the problems, with random streams of their own."""
         signs, errors = self.signs[problems], self.errors[problems]
         return Job(self.factor, self.posteriors, signs, errors, self.effort.part(*path), self.rough)
 
-    def allowed(self, work: float) -> float:
-        """Return how many draws a problem may have, given the work of one."""
-        return self.effort.max_draws or self.work_limit / work
-
     @property
     def work_limit(self) -> float:
-        return min(len(self.factor), 1024) * 1.2e8
+        """The work that one problem may take: seconds for small ones, two minutes for large."""
+        return min(max(len(self.factor), 64), 1024) * 1.2e8
+
+    def rounds(self, sampler: Sampler, pilot: int = PILOT) -> Rounds:
+        """Start a sampler on the problems."""
+        errors = np.maximum(self.errors, SINGLE_PRECISION * len(self.factor))
+        pilot = pilot // 4 if self.rough else pilot
+        return Rounds(sampler, errors, pilot, self.work_limit, self.effort)
 
 
 def solve(job: Job) -> np.ndarray:
@@ -75,119 +65,146 @@ def solve(job: Job) -> np.ndarray:
     for f in np.flatnonzero(abs(job.signs.sum(axis=1)) == len(job.factor)):
         # A constant often needs no sites: the sum of the rows points into its orthant.
         nothing = np.zeros_like(job.signs[f])
-        sites = Sites(nothing, job.signs[f], nothing)
-        if (found := _by_line(job.of([f], 0, f), sites, 3.0)) is not None:
+        found = _by_line(job.of([f], 0, f), Sites(nothing, job.signs[f], nothing, nothing), 3.0)
+        if found is not None:
             results[f], rest[f] = found[0], False
     if rest.any():
-        job = job.of(rest, 1)
-        sites = fit_sites(job.posteriors, job.signs, job.rough)
-        results[rest] = _guided(job, sites)
-        results["sharpness"][rest] = sites.tau.sum(axis=1)
+        results[rest] = _with_sites(job.of(rest, 1))
+    return results
+
+
+def _with_sites(job: Job) -> np.ndarray:
+    own = np.einsum("ij,ij->i", job.factor[:, 1:], job.factor[:, 1:])
+    # Where signs differ, a mode that all rows share is pinned down at once: it takes many sweeps.
+    mixed = abs(job.signs @ np.sign(job.factor[:, 0])) < len(own)
+    sites = first_sites(job.posteriors, mixed * (1 / own.sum() if 0 < own.mean() < 0.01 else 0.0))
+    sharp = settle(job.posteriors, job.signs, sites, SHARP / (own + 1e-100), job.rough)
+    results = np.zeros(len(sharp), RESULT)
+    if not sharp.all():
+        results[~sharp] = _guided(job.of(~sharp, 0), sites.of(~sharp))
+    for f in np.flatnonzero(sharp):
+        results[f] = _in_turned_bases(job.of([f], 1, f), sites.of([f]))[0]
+    return results
+
+
+def _in_turned_bases(job: Job, sites: Sites) -> np.ndarray:
+    """Solve a problem whose signs force some rows to be tiny, such as XOR on a nearly linear field.
+
+    Beside such sites the prior would be lost in rounding, unless they have the first columns of the
+    factor to themselves. So the factor is turned to suit them whenever they have grown much.
+    """
+    from scipy.linalg import qr
+
+    original = job.factor
+    for _ in range(MAX_TURNS):
+        weight = np.sqrt(1 + sites.tau[0])[:, None]
+        upper, order = qr((original * weight).T, mode="r", pivoting=True)
+        factor = np.ascontiguousarray(upper.T[np.argsort(order)] / weight)
+        job = dataclasses.replace(
+            job, factor=factor, posteriors=posteriors_of(factor, None, job.effort.runner)
+        )
+        if not settle(job.posteriors, job.signs, sites, 1e7 * (1 + sites.tau[0]), job.rough)[0]:
+            break
+    results = _guided(job, sites)
+    # Rounding in the factor leaks from the widest row into the narrowest.
+    leak = 1e-31 * sites.tau.sum() * (sites.mean**2 + sites.variance).max()
+    hide(results, np.array([leak]), job.errors)
     return results
 
 
 def _guided(job: Job, sites: Sites) -> np.ndarray:
-    """Sample sequentially, with wider proposals and then other samplers where weights are uneven."""
-    size = len(job.factor)
-    even = 0.15 * max(1, size / 64) * (5 if job.rough else 1)
-    results, variance = _in_sequence(job, sites, 1 - min(0.25, 2 / math.sqrt(size)), even)
-    if (again := np.flatnonzero(variance > even)).size:
-        share = 1 - min(0.55, 6 / math.sqrt(size))
-        results[again], variance[again] = _in_sequence(
-            job.of(again, 1), sites.of(again), share, HEAVY
-        )
-    for f in np.flatnonzero(variance > HEAVY):
-        alone, found = job.of([f], 2, f), None
-        if results["value"][f] > LIKELY:
-            found = _by_line(alone, sites.of(f), 50.0)
-        if found is None:
-            found = _by_annealing(alone, sites.of(f))
-        if found is None:
-            found, _ = _in_sequence(alone, sites.of([f]), share, math.inf)
-        results[f] = found[0]
+    """Sample sequentially, and hand on the problems whose weights are, or would be, uneven."""
+    results, uneven = np.zeros(len(job.signs), RESULT), sites.redundancy > REDUNDANT
+    if (plain := np.flatnonzero(~uneven)).size:
+        first, own = job.of(plain, 0), sites.of(plain)
+        rounds = _in_sequence(first, own.softened(np.minimum(0.3, 1 / np.sqrt(own.dimensions))))
+        limit = (0.15 + own.dimensions / 150) * (5 if job.rough else 1)
+        rounds.advance(limit)
+        results[plain] = _results(first, rounds, SEQUENTIAL)
+        uneven[plain] = (rounds.tally.variance > limit) & rounds.can_go_on
+        del rounds  # its proposals are as large as the kernel
+    if uneven.any():
+        results[uneven] = _guarded(job.of(uneven, 1), sites.of(uneven))
+    results["sharpness"] = sites.tau.sum(axis=1)
     return results
 
 
-def _in_sequence(
-    job: Job, sites: Sites, share: float, limit: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return results and variances, giving up on a problem whose variance passes a limit."""
-    proposals = sequential.propose(job.posteriors, job.signs, sites.softened(share))
+def _guarded(job: Job, sites: Sites) -> np.ndarray:
+    """Sample with wide proposals. The heavier their weights, the more a safer sampler may cost."""
+    rounds = _in_sequence(job, sites.softened(np.minimum(0.7, 2.2 / np.sqrt(sites.dimensions))))
+    tally, safer = rounds.tally, {}
+    limit = np.where((sites.redundancy > VERY_REDUNDANT) & (not job.rough), 1.0, HEAVY)
+    for attempt in range(10**6):
+        rounds.advance(limit)
+        heavy = np.flatnonzero((tally.variance > limit) & (limit > 0) & rounds.can_go_on)
+        if not heavy.size:
+            break
+        for f in heavy:
+            variance = max(tally.variance[f], HEAVY)
+            # A small error needs so many draws that they meet the heavy weights anyway.
+            budget = PREMIUM * min(1, job.errors[f] / 0.02) * variance * rounds.sampler.work
+            found = _safely(job.of([f], 2, f, attempt), sites.of(f), tally.value[f], budget)
+            limit[f] = 3 * variance if found is None else -1
+            if found is not None:
+                safer[f] = found[0]
+    results = _results(job, rounds, SEQUENTIAL)
+    results[list(safer)] = list(safer.values())
+    return results
+
+
+def _safely(job: Job, sites: Sites, guess: float, budget: float) -> np.ndarray | None:
+    """Try the samplers whose weights are tame, given a guess at the answer."""
+    found = _by_line(job, sites, 50.0) if guess > LIKELY else None
+    return _by_annealing(job, sites, guess, budget) if found is None else found
+
+
+def _in_sequence(job: Job, sites: Sites) -> Rounds:
+    proposals = sequential.propose(job.posteriors, job.signs, sites)
     size, rank = job.factor.shape
+    draw = functools.partial(sequential.log_weights, proposals)
     work = 3 * rank + size * (0.3 + 0.004 * rank)
-    sample = functools.partial(sequential.log_weights, proposals)
-    tally = _rounds(job, sample, proposals.log_scale, sequential.TILE, work, job.pilot, limit)
-    return _results(job, tally, SEQUENTIAL), tally.variance
+    # Rare heavy weights show only in many draws, and this many cost less than the sites did.
+    pilot = max(PILOT, int(8 * rank * size * rank * 0.004 / work))
+    return job.rounds(Sampler(draw, proposals.log_scale, sequential.TILE, work, job.rough), pilot)
 
 
 def _by_line(job: Job, sites: Sites, limit: float) -> np.ndarray | None:
+    """Integrate along one direction, unless the weights' variance passes a limit."""
     ladder = _line(job, sites, pinched=False)
     if ladder is None:
         return None
-    tally = _chains(job, ladder, 1024 if limit > 10 else job.pilot, limit)
-    return _results(job, tally, LINE) if tally.variance[0] <= limit else None
+    rounds = job.rounds(annealing.sampler(ladder), 4 * PILOT)
+    rounds.advance(limit)
+    return _results(job, rounds, LINE) if rounds.tally.variance[0] <= limit else None
 
 
-def _by_annealing(job: Job, sites: Sites) -> np.ndarray | None:
+def _by_annealing(job: Job, sites: Sites, guess: float, limit: float) -> np.ndarray | None:
+    """Anneal, unless one chain would take more than a limit of work."""
+    limit = min(limit, job.work_limit / PILOT)
+    steps = STEPS_PER_NAT * -guess if math.isfinite(guess) else 1
+    if steps * annealing.move_work(*job.factor.shape, 0) > limit:
+        return None
     ladder = _line(job, sites, pinched=True)
     if ladder is not None:
-        rng, limit = job.effort.streams.generator(1), job.work_limit / PILOT
-        ladder = annealing.with_steps(ladder, rng, limit, job.effort.runner)
+        ladder = annealing.with_steps(
+            ladder, job.effort.streams.generator(1), limit, job.effort.runner
+        )
     if ladder is None:
         return None
-    return _results(job, _chains(job.of([0], 2), ladder, min(job.pilot, 128), math.inf), ANNEALED)
+    rounds = job.of([0], 2).rounds(annealing.sampler(ladder), PILOT // 2)
+    rounds.advance()
+    return _results(job, rounds, ANNEALED)
 
 
 def _line(job: Job, sites: Sites, *, pinched: bool) -> annealing.Ladder | None:
     (signs,) = job.signs
-    signed = Sites(sites.tau, signs * sites.nu, signs * sites.mean)
+    signed = sites._replace(nu=signs * sites.nu, mean=signs * sites.mean)
     return annealing.line(job.factor * signs[:, None], signed, pinched, job.effort.runner)
 
 
-def _chains(job: Job, ladder: annealing.Ladder, pilot: int, limit: float) -> Tally:
-    sample = functools.partial(annealing.log_weights, ladder)
-    return _rounds(
-        job, sample, np.array([ladder.log_scale]), annealing.TILE, ladder.work, pilot, limit
-    )
-
-
-def _rounds(
-    job: Job, sample: Any, log_scale: np.ndarray, tile: int, work: float, pilot: int, limit: float
-) -> Tally:
-    """Draw until each problem has its error, has used up its draws or passes a variance limit.
-
-    `sample(problems, key)` returns a row of `tile` log weights for each entry of `problems`.
-    """
-    tally, runner = Tally(log_scale), job.effort.runner
-    allowed = max(1, job.allowed(work) // tile)
-    tiles = np.full(len(log_scale), min(pilot // tile, allowed), int)
-    with runner.progress("Sampling") as bar:
-        for round_ in range(10**6):
-            problems = np.repeat(np.arange(len(tiles)), tiles)
-            cuts = spans(len(problems), math.ceil(BLOCK_WORK / (work * tile)))
-            keys = job.effort.streams.words(len(cuts), 0, round_)
-            blocks = [(problems[cut], key) for cut, key in zip(cuts, keys, strict=True)]
-            done, summaries = tally.draws.sum(), []
-            needed = (tally.draws * (tally.stderr / job.errors) ** 2).sum() if round_ else math.inf
-            for summary in runner.map(functools.partial(_block, sample), blocks):
-                summaries.append(summary)
-                done += summary[0].sum()
-                bar.update(done / max(min(needed, allowed * tile * len(tiles)), 1))
-            tally.add(problems, np.hstack(summaries))
-            wanted = np.where(tally.variance > limit, 0, np.ceil(tally.wanted(job.errors) / tile))
-            tiles = np.minimum(wanted, allowed - tally.draws // tile).astype(int)
-            if not tiles.any():
-                break
-    return tally
-
-
-def _block(sample: Any, block: tuple[np.ndarray, np.uint64]) -> np.ndarray:
-    return summarised(sample(*block))
-
-
-def _results(job: Job, tally: Tally, method: int) -> np.ndarray:
-    results = np.zeros(len(job.errors), RESULT)
+def _results(job: Job, rounds: Rounds, method: int) -> np.ndarray:
+    results, tally = np.zeros(len(job.errors), RESULT), rounds.tally
     results["value"], results["method"] = tally.value, method
-    results["stderr"] = np.maximum(tally.stderr, ROUNDING * len(job.factor))
+    results["stderr"] = np.maximum(tally.stderr, SINGLE_PRECISION * len(job.factor))
     results["converged"] = (tally.wanted(job.errors) == 0) & (results["stderr"] <= job.errors)
     return results

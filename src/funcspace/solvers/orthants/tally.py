@@ -4,8 +4,9 @@ import numpy as np
 
 from funcspace.numerics.normal import FAR
 
-# With less than this many draws per unit of relative variance, the variance is itself a guess.
-DRAWS_PER_VARIANCE = 200
+# With fewer draws per unit of relative variance, the variance is itself a guess. Weights that are
+# not tame have heavier tails the more they vary, and need up to the second number.
+FEWEST_DRAWS, AMPLE_DRAWS = 200, 2500
 GROWTH = 9  # how many times more draws a round may bring
 
 
@@ -20,8 +21,8 @@ def summarised(log_weights: np.ndarray) -> np.ndarray:
 class Tally:
     """The weights drawn so far for each of several problems."""
 
-    def __init__(self, log_scale: np.ndarray) -> None:
-        self._log_scale = log_scale
+    def __init__(self, log_scale: np.ndarray, tame: bool) -> None:
+        self._log_scale, self._tame = log_scale, tame
         self.draws, self._sum, self._squares = np.zeros((3, len(log_scale)))
         self._largest = np.full(len(log_scale), -np.inf)
 
@@ -56,9 +57,17 @@ class Tally:
         outlier = self.draws / self._sum - 1
         return np.sqrt(self.variance / self.draws + (outlier / self.draws) ** 2)
 
-    def wanted(self, error: np.ndarray) -> np.ndarray:
-        """Return how many more draws to make now, on the way to an error that can be trusted."""
-        short = np.maximum(
-            (self.stderr / error) ** 2, DRAWS_PER_VARIANCE * self.variance / self.draws
+    def needed(self, error: np.ndarray) -> np.ndarray:
+        """Return how many draws in all would give an error, and one that can be trusted."""
+        variance = self.variance
+        trusted = (
+            FEWEST_DRAWS
+            if self._tame
+            else np.minimum(FEWEST_DRAWS * (1 + 8 * variance), AMPLE_DRAWS)
         )
+        return np.maximum(self.draws * (self.stderr / error) ** 2, trusted * variance)
+
+    def wanted(self, error: np.ndarray) -> np.ndarray:
+        """Return how many more draws to make in the next round."""
+        short = self.needed(error) / self.draws
         return np.where(short > 1, self.draws * np.minimum(1.15 * short - 1, GROWTH), 0)

@@ -1,0 +1,53 @@
+"""What is found for each of many functions, kept in one array."""
+
+import numpy as np
+
+from funcspace.estimate import Estimate, Kind
+
+EXACT, SEQUENTIAL, LINE, ANNEALED = range(4)
+METHODS = (
+    "Gaussian orthant integral",
+    "sequential importance sampling",
+    "line sampling",
+    "annealed line sampling",
+)
+# `value` is log P. `sharpness` is the sites' total precision: noise of variance v on every row
+# would change log P by about v times that. `hidden` marks a value that rounding has spoilt.
+RESULT = np.dtype(
+    {
+        "names": ["value", "stderr", "method", "converged", "sharpness", "hidden"],
+        "formats": [float, float, int, bool, float, bool],
+    }
+)
+UNCONVERGED = "Raise max_draws, or allow a larger error; until then the stderr may be too small."
+HIDDEN = (
+    "Some signs depend on detail of the kernel that is lost in double precision, so their true "
+    "probability is positive but may be far lower. Use a rougher activation such as relu or a "
+    "larger sigma_w, drop nearly equal rows whose labels differ, or ask for evidence."
+)
+
+
+def hide(results: np.ndarray, bias: np.ndarray, errors: np.ndarray) -> None:
+    """Mark the results whose bias from rounding is beyond their error."""
+    spoilt = bias > errors
+    stderr = np.where(bias < 0.3, np.hypot(results["stderr"], bias), np.inf)
+    results["stderr"][spoilt] = stderr[spoilt]
+    results["hidden"] |= spoilt
+    results["converged"] &= ~spoilt
+
+
+def exact_results(count: int, value: float = -np.inf) -> np.ndarray:
+    """Return results that all have one exact value; by default, those of impossible functions."""
+    results = np.zeros(count, RESULT)
+    results["value"], results["converged"] = value, True
+    return results
+
+
+def as_estimate(result: np.void) -> Estimate:
+    """Return one result as an estimate."""
+    value, stderr, method, converged, _, hidden = result.item()
+    if hidden:
+        return Estimate(value, stderr, METHODS[method], "approximate", HIDDEN, False)
+    kind: Kind = "exact" if method == EXACT else "sampled"
+    note = "" if converged else UNCONVERGED
+    return Estimate(value, stderr, METHODS[method], kind, note, converged)

@@ -1,0 +1,78 @@
+import math
+
+import numpy as np
+import pytest
+
+import funcspace as fs
+from tests.orthants import truths
+from tests.support import Z_LIMIT, reference_cases
+
+CASES = [case for case in reference_cases("orthants") if "entropy" in case]
+
+
+def z(estimate, truth, stderr=0.0):
+    return abs(estimate.value - truth) / math.hypot(estimate.stderr, stderr, 1e-7)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_reference(case):
+    found = fs.entropy(fs.Network(**case["machine"]), case["n"], rng=1)
+    assert found.stderr <= 0.002 * 2 ** case["n"]
+    assert z(found, case["entropy"], case["stderr"]) < Z_LIMIT
+
+
+@pytest.mark.parametrize("curve", reference_cases("figure-3a"), ids=lambda curve: curve["id"])
+def test_entropy_against_depth(curve):
+    size, kept = 2 ** curve["n"], [1, 2, 4, -1]
+    depths, values, errors = (
+        np.array(curve[key])[kept] for key in ("depths", "entropy_per_pattern", "stderr")
+    )
+    found = fs.entropy(fs.Network(1, **curve["machine"]), curve["n"], depths=depths, rng=1)
+    assert max(map(z, found, size * values, size * (errors + 3e-7))) < Z_LIMIT
+
+
+def test_entropy_far_above_the_logarithm_of_any_number_of_draws():
+    found = fs.entropy(truths.fixed_point_network(0.5), 8, error=0.2, rng=1)
+    assert found.value > 100
+    assert z(found, truths.equicorrelated_entropy(0.5, 256)) < Z_LIMIT
+    assert z(found, truths.equicorrelated_entropy(0.52, 256)) > Z_LIMIT
+
+
+def test_functions_too_rare_to_be_drawn_still_count():
+    found = fs.entropy(truths.fixed_point_network(100.0), 5, rng=1)
+    assert found.stderr < 0.1 * (found.value - math.log(2))
+    assert z(found, truths.equicorrelated_entropy(100.0, 32)) < Z_LIMIT
+
+
+def test_a_small_error_is_reached_on_few_variables():
+    found = fs.entropy(truths.fixed_point_network(1.0), 4, error=3e-4, rng=1)
+    assert found.stderr <= 3e-4
+    assert z(found, truths.equicorrelated_entropy(1.0, 16)) < Z_LIMIT
+
+
+@pytest.mark.parametrize("network", [fs.Network(3, "erf"), fs.Network(1, sigma_b=3)])
+def test_drawn_functions_agree_with_the_sum_over_classes(network):
+    summed = fs.distribution(network, 5, rng=1).entropy
+    assert z(fs.entropy(network, 5, error=0.02, rng=1), summed.value, summed.stderr) < Z_LIMIT
+
+
+def test_binary_inputs_against_counting():
+    network = fs.Network(
+        1, "linear", inputs="binary", sigma_b=30
+    )  # few enough functions matter to count
+    x = np.c_[(np.arange(32)[:, None] >> np.arange(5) & 1) / math.sqrt(5), np.full(32, 30)]
+    signs = np.random.default_rng(0).normal(size=(10**6, 6)) @ x.T < 0
+    p = np.unique(np.packbits(signs, axis=1).view(np.uint32), return_counts=True)[1] / 10**6
+    assert fs.entropy(network, 5, rng=1).value == pytest.approx(-p @ np.log(p), abs=0.02)
+
+
+def test_one_seed_gives_one_answer():
+    network = fs.Network(2)
+    assert fs.entropy(network, 6, rng=1, threads=1) == fs.entropy(network, 6, rng=1, threads=3)
+
+
+def test_limits():
+    with pytest.raises(fs.InputError, match="up to n = 12"):
+        fs.entropy(fs.Network(2), 13)
+    with pytest.warns(fs.AccuracyWarning, match="max_draws"):
+        assert not fs.entropy(fs.Network(3), 5, error=1e-3, max_draws=50, rng=1).converged
