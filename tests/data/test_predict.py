@@ -161,3 +161,21 @@ def test_bad_input_is_named(changes, message):
 def test_fitted_class_probabilities_ignore_the_scale_of_the_network():
     small, large = (fs.predict(fs.Network(3, sigma_w=w), X, WORDS, X_TEST) for w in (0.01, 30))
     np.testing.assert_allclose(small.probabilities(), large.probabilities(), atol=1e-6)
+
+
+def test_a_finite_network_matches_weights_drawn_from_the_prior():
+    x, y, test, draws = X[:3], Y[:3, 0], X_TEST[:2], 200_000
+    generator = np.random.default_rng(3)
+    hidden = np.tanh(np.r_[x, test] @ generator.normal(0, 2 / 2, (draws, 4, 2)))
+    outputs = np.einsum("dpn,dn->dp", hidden, generator.normal(0, 2 / 2**0.5, (draws, 2)))
+    weights = np.exp(-3 * ((outputs[:, :3] - y) ** 2).sum(axis=1) / 2)
+    weights /= weights.sum()
+    mean = weights @ outputs[:, 3:]
+    spread = np.sqrt(weights**2 @ (outputs[:, 3:] - mean) ** 2)
+
+    def z(width):
+        network = fs.Network(2, "tanh", width, 2.0)
+        answer = fs.predict(network, x, y, test, 3, error=0.003, rng=0)
+        return (abs(answer.mean - mean) / np.hypot(answer.mean_stderr, spread)).max()
+
+    assert z(2) < Z_LIMIT < z(None)

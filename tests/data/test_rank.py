@@ -178,3 +178,11 @@ def test_an_executor_gives_the_same_ranking():
     grid = {"depth": [2, 3], "sigma_b": [0.1, 1]}
     with Copying(1) as executor:
         assert fs.rank(grid, X, NUMBERS, executor=executor) == fs.rank(grid, X, NUMBERS)
+
+
+def test_a_finite_width_gets_a_beta_near_its_own_peak():
+    network, x = fs.Network(3, "linear", width=2), X[:30]
+    y = x @ [1, 2, 3] + NUMBERS[:30] / 5
+    (entry,), z = fs.rank(network, x, y, rng=0), (y - y.mean()) / y.std()
+    peak = max(fs.evidence(network, x, z, beta).value for beta in np.geomspace(1, 100, 40))
+    assert entry.evidence.value == pytest.approx(peak, abs=0.2)

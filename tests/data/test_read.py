@@ -45,6 +45,7 @@ SAME = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "title": "Iris of 2024\nmeasured by, the lab\n\n" + CLEAN,
     "title like the target": "species,,,\n" + CLEAN,
+    "header as a comment": "# " + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
     "comments": "# a, b\n" + CLEAN + "# the end\n",
     "names": CLEAN.replace("species", " Species "),
@@ -91,6 +92,8 @@ def test_encodings(read, saved_as, encoding):
         (CLEAN.replace("weight", "species"), r"2 columns named 'species'"),
         (CLEAN.replace("species", "specie"), r"no column 'species'.*Did you mean 'specie'"),
         ("a,species\n" + "".join(f"{k} kg,u\n" for k in range(30)), r"row 2, column 'a'"),
+        ("a,species\n1 kg,u\n2 kg,v\n3 kg,u\n1 kg,v\n", r"row 2, column 'a': '1 kg'"),
+        ('a,species\n1,"u\n2,v\n3,u\n', r"row 2 opens a quotation"),
         ("a,species\n", r"no rows"),
         ("", r"empty"),
         ("a,species\n1,\0u\n", r"Cannot read"),
@@ -110,7 +113,13 @@ def test_options_settle_what_is_ambiguous(read):
 
 @pytest.mark.parametrize(
     ("labels", "expected"),
-    [("0 1", [0, 1]), ("+1 -1", [1, -1]), ("TRUE false", [True, False]), ("0.5 2", [0.5, 2.0])],
+    [
+        ("0 1", [0, 1]),
+        ("+1 -1", [1, -1]),
+        ("TRUE false", [True, False]),
+        ("0.5 2", [0.5, 2.0]),
+        ("+ -", ["+", "-"]),
+    ],
 )
 def test_labels_keep_their_kind(read, labels, expected):
     y = read("a,species\n1,{}\n2,{}\n".format(*labels.split())).y.tolist()
@@ -121,6 +130,18 @@ def test_labels_keep_their_kind(read, labels, expected):
 def test_a_file_with_no_header_loses_no_row(read, target):
     x, y = read("2,5.5,u\n3,6.5,v\n", target)
     assert (x.tolist(), y.tolist()) == ([[2, 5.5], [3, 6.5]], ["u", "v"])
+
+
+def test_a_header_is_found_with_no_name_to_look_for(read):
+    assert read("Source,lab\nDate,today\na,b,c\n1,2,3\n4,5,6\n", -1).y.tolist() == [3, 6]
+    assert read("0,1,2\n3,4,5\n", -1).y.tolist() == [2, 5]
+    assert read("0,1,2\n0.3,4,5\n", -1).y.tolist() == [5]
+    with pytest.raises(fs.InputError, match="one column with decimal commas"):
+        read("a\n1,5\n2,25\n", None)
+
+
+def test_the_first_quotation_mark_may_come_late(read):
+    assert read("a,species\n" + "1,u\n" * 20_000 + '2,"v, w"\n').y[-1] == "v, w"
 
 
 def test_names_of_rows_are_left_out_with_a_note(read):

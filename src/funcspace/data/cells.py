@@ -112,8 +112,9 @@ def _words(table: Table, column: int, *, literal: bool) -> np.ndarray:
         cells = _finite(table, column, cells).tolist()
     words = [as_text(cell) for cell in cells]
     counts = collections.Counter(words)
+    gaps = MISSING - {"-"} if "+" in counts else MISSING
     for word in counts:
-        if word == "" or (not literal and word.lower() in MISSING):
+        if word == "" or (not literal and word.lower() in gaps):
             raise _missing(table, words.index(word), column, word)
     if not literal:
         spellings = _one_spelling(table, column, words, counts)

@@ -1,6 +1,7 @@
 """From columns to a matrix of features, with all choices made on the training rows."""
 
 import dataclasses
+import re
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from funcspace.errors import InputError, shown
 
 MAX_LEVELS = 1000
 FEW_LEVELS = 20  # a column with no more words than this is never taken for names
+_QUANTITY = re.compile(r"[-+−<>~]? ?\d[\d.,]* ?(.*)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,15 +67,23 @@ def is_row_name(table: Table, column: int, values: np.ndarray) -> bool:
             table.notes.append(f"{name!r} counts the rows. If it is no feature, use --ignore.")
         return unnamed and column == 0 and len(set(values.tolist())) == len(values)
     levels = set(values)
-    if len(levels) <= max(FEW_LEVELS, len(values) // 2):
-        return unnamed and len(levels) == len(values)
-    if sum(word.lstrip("+-−<>~$€£ ")[:1].isdigit() for word in levels) > 0.9 * len(levels):
+    if unnamed and len(levels) == len(values):
+        return True
+    many = len(levels) > max(FEW_LEVELS, len(values) // 2)
+    if len(levels) > 2 and _are_quantities(levels, many or len(levels) == len(values)):
         raise InputError(
-            f"{table.place(0, column)}: {shown(values[0])} is not a number, and the column has too "
-            "many values for categories. Turn dates and measures into plain numbers, or leave "
-            "it out with --ignore."
+            f"{table.place(0, column)}: {shown(values[0])} is not a number. Turn dates and "
+            "measures into plain numbers, or use --ignore or --categorical."
         )
-    return len(levels) >= 0.9 * len(values)
+    return many and len(levels) >= 0.9 * len(values)
+
+
+def _are_quantities(words: set[str], distinct: bool) -> bool:
+    """Tell whether words are numbers with one unit or, if `distinct`, start like numbers."""
+    units = [found[1] for word in words if (found := _QUANTITY.fullmatch(word))]
+    if distinct:
+        return len(units) > 0.9 * len(words)
+    return len(units) == len(words) and len(set(units)) == 1
 
 
 def standardize_columns(x: np.ndarray, x_test: np.ndarray | None) -> None:

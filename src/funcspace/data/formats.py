@@ -88,8 +88,16 @@ def _from_text(name: str, path: Path, target: Any, encoding: str | None) -> Tabl
 
     size = path.stat().st_size
     require_memory(TEXT_GROWTH * size, f"Reading {name}", lambda _: "Save it as Parquet or NPY.")
+    if size == 0:
+        return from_grid(name, [], target)
     with _explained(name, "a text table"):
-        grid = clevercsv.read_table(path, encoding=encoding, num_chars=65536) if size else []
+        dialect = clevercsv.detect_dialect(path, num_chars=65536, encoding=encoding)
+        assert dialect is not None
+        dialect.quotechar = dialect.quotechar or '"'  # the first may come after the part seen
+        grid = clevercsv.read_table(path, dialect, encoding)
+    last = grid[-1][-1] if grid and grid[-1] else ""
+    if any(str(dialect.delimiter) in line for line in last.splitlines()[1:]):  # it swallowed rows
+        raise InputError(f"{name}, row {len(grid)} opens a quotation mark that never closes.")
     return from_grid(name, grid, target)
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import re
+import statistics
 from typing import Any
 
 from funcspace.data.numbers import is_number
@@ -20,30 +21,51 @@ def from_grid(source: str, grid: list[list[Any]], target: Any) -> Table:
     if not rows:
         raise InputError(f"{source} is empty. It needs a header and a row per example.")
     start = _first_row(rows, target)
-    notes = []
-    if start:
-        notes.append(f"Skipped the {start} title row(s) above row {rows[start][0]}.")
-    has_header = _is_header(rows[start][1], rows[start + 1 :], target)
-    header, body = (rows[start][1], rows[start + 1 :]) if has_header else ([], rows[start:])
-    width = len(header or body[0][1])
-    comments = {line for line, row in body if width > 1 and _is_comment(row)}
-    if comments:
+    notes = [f"Skipped the {start} title row(s) above row {rows[start][0]}."] * (start > 0)
+    header, body = _header_and_body(source, rows, start, target, notes)
+    width = len(header)
+    if comments := {line for line, row in body if width > 1 and _is_comment(row)}:
         notes.append(f"Skipped {len(comments)} comment row(s), from row {min(comments)}.")
         body = [(line, row) for line, row in body if line not in comments]
     if not body:
         raise InputError(f"{source} has a header, {shown(header)}, but no rows below it.")
     _check_shape(source, body, width)
-    if not has_header:
-        header = list(range(width))
-        notes.append(f"There is no header, so the columns are named 0 to {width - 1}.")
     columns = zip(*(row + [""] * (width - len(row)) for _, row in body), strict=True)
     kept = [
         (name, list(column))
-        for name, column in zip(map(as_text, header), columns, strict=True)
-        if (name and has_header) or not all(map(_is_empty, column))
+        for name, column in zip(header, columns, strict=True)
+        if name or not all(map(_is_empty, column))
     ]
     names, cells = zip(*kept, strict=True)
     return Table(source, list(names), list(cells), [line for line, _ in body], notes)
+
+
+def _header_and_body(
+    source: str, rows: list[Row], start: int, target: Any, notes: list[str]
+) -> tuple[list[str], list[Row]]:
+    (line, first), below = rows[start], rows[start + 1 :]
+    numbers = [str(k) for k in range(len(first))]
+    if _names(first) == numbers and below and not all(n.isdigit() for n in _names(below[0][1])):
+        notes.append(f"Took row {line}, which counts the columns as pandas does, for the header.")
+        return numbers, below
+    if _is_header(first, below, target):
+        return _names(first), below
+    heading = rows[start - 1][1] if start else []
+    if len(heading) == 1 and not _is_comment(heading) and _looks_split(rows[start:]):
+        raise InputError(
+            f"{source} may be one column with decimal commas, or two below a title. Write "
+            "decimal points, or name both columns."
+        )
+    notes.append(f"There is no header, so the columns are named 0 to {len(first) - 1}.")
+    return numbers, rows[start:]
+
+
+def _names(row: list[Any]) -> list[str]:
+    return [as_text(cell).removeprefix("# ") for cell in row]  # numpy.savetxt writes "# a,b"
+
+
+def _looks_split(rows: list[Row]) -> bool:
+    return all(len(row) == 2 and str(row[1]).isdigit() for _, row in rows)
 
 
 def _is_empty(cell: Any) -> bool:
@@ -66,7 +88,7 @@ def _is_comment(row: list[Any]) -> bool:
 
 def _names_target(row: list[Any], target: Any) -> bool:
     named = isinstance(target, str) and not is_number(target)
-    return named and key(target) in (key(as_text(cell)) for cell in row)
+    return named and key(target) in map(key, _names(row))
 
 
 def _first_row(rows: list[Row], target: Any) -> int:
@@ -80,14 +102,13 @@ def _first_row(rows: list[Row], target: Any) -> int:
         return next((k for k in named if k in wide), named[0])
     # Rows of numbers are data, however many cells they lack.
     numeric = [k for k, row in enumerate(top) if len(row) > 1 and is_number(row[0])]
-    return min(wide + numeric)
+    usual = max(statistics.multimode(len(top[k]) for k in wide))
+    return min([k for k in wide if len(top[k]) >= usual] + numeric)
 
 
 def _is_header(row: list[Any], below: list[Row], target: Any) -> bool:
     if _names_target(row, target) or not below:
         return not all(map(is_number, row))
-    if len(row) > 2 and [as_text(cell) for cell in row] == [str(k) for k in range(len(row))]:
-        return True  # the names that pandas gives to an array's columns
     words = [k for k, cell in enumerate(row) if not is_number(cell) and not _is_empty(cell)]
     # A word heads a column of numbers; among words, only a first row with no number does.
     heads = any(is_number(cell) for k in words for cell in below[0][1][k : k + 1])

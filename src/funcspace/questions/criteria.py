@@ -116,8 +116,15 @@ class GaussianEvidence:
         from funcspace.solvers.evidence.routes import log_evidence
 
         (x,), y = checked_rows(network, x=self.x), self._outputs.matrix
-        beta = self._beta or finite_beta(network, x, y, effort.part(0))
-        return Ranked(network, log_evidence(network, x, y, beta, effort.part(1)), beta)
+        beta, note = (self._beta, "") if self._beta else finite_beta(network, x, y, effort.part(0))
+        return Ranked(network, noted(log_evidence(network, x, y, beta, effort.part(1)), note), beta)
+
+
+def noted(evidence: Estimate, *notes: str) -> Estimate:
+    """Return the plain estimate, with more notes."""
+    note = "; ".join(filter(None, [*notes, evidence.note]))
+    fields = evidence.value, evidence.stderr, evidence.method, evidence.kind
+    return Estimate(*fields, note, evidence.converged)
 
 
 Criterion = LabelEvidence | GaussianEvidence

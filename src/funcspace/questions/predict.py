@@ -172,9 +172,9 @@ def _finite(
 
     y = outputs.matrix
     if beta is None:
-        used = finite_beta(network, x, y, effort.part(1))
+        used, remark = finite_beta(network, x, y, effort.part(1))
     else:
-        used = checks.positive("beta", beta, infinite=True)
+        used, remark = checks.positive("beta", beta, infinite=True), ""
     if effort.error:
         effort = dataclasses.replace(effort, error=effort.error / float(np.max(outputs.scale)))
     found = posterior(network, x, y, x_test, used, effort, layer_kernels=layer_kernels)
@@ -186,7 +186,7 @@ def _finite(
         found.method,
         found.kind,
         outputs.targets.classes,
-        note="; ".join(filter(None, [found.note, outputs.note(used, beta is None)])),
+        note="; ".join(filter(None, [found.note, outputs.note(used, beta is None), remark])),
         converged=found.converged,
         sampling_errors=(
             outputs.spreads(found.mean_stderr),

@@ -6,7 +6,7 @@ from typing import Any
 from funcspace.errors import InputError
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network, warn_if_unconverged
-from funcspace.questions.criteria import Criterion, LabelEvidence, chosen_criterion
+from funcspace.questions.criteria import Criterion, LabelEvidence, chosen_criterion, noted
 from funcspace.questions.ranking import Ranked
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
@@ -60,6 +60,5 @@ def tuned(network: Network, criterion: Criterion, effort: Effort) -> Ranked:
     tolerance = 3 * SEARCH_ERROR if isinstance(criterion, LabelEvidence) else EXACT_TOLERANCE
     best, settled = best_scales(network, lambda own: criterion.height(own, search), tolerance)
     (entry,) = criterion.scores([best], effort.part(1, error=effort.error or DEFAULT_ERROR))
-    notes = [criterion.name, entry.evidence.note, "" if settled else "the search did not settle"]
-    evidence = dataclasses.replace(entry.evidence, note="; ".join(filter(None, notes)))
+    evidence = noted(entry.evidence, criterion.name, "" if settled else "the search did not settle")
     return dataclasses.replace(entry, evidence=evidence)

@@ -20,7 +20,6 @@ from funcspace.questions.ranking import Ranked, Ranking
 from funcspace.runtime.streams import Seed, Streams
 
 MAX_ROWS, MAX_TWO_CLASS_ROWS = 2000, 1000  # so that a page takes about a minute at most
-MAX_DRAWS = 4096  # a machine that needs more is far from the top, and is marked as unconverged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +105,7 @@ def _ranked(
     """Rank as `rank` does, but let no classifier win or lose by the size of its outputs."""
     criterion, reasons = chosen_criterion(x, y, shared["task"], "auto", None)
     scaled = bool(criterion.caveats) and all(map(_is_process, machines))
-    options = shared | {"measure": "scaled" if scaled else "auto", "max_draws": MAX_DRAWS}
+    options = shared | {"measure": "scaled" if scaled else "auto"}
     with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
         ranking = rank(machines, x, y, rng=streams.generator(1), **options)
     return dataclasses.replace(ranking, notes=tuple(dict.fromkeys([*reasons, *ranking.notes])))

@@ -1,5 +1,6 @@
 """The page that says which networks suit a table."""
 
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def data_report(
         _data(data, found),
         _code(winner, code, found),
     ]
-    title = f"Which network suits {data.source}?"
+    title = f"Which network suits {PurePath(data.source).name}?"
     summary = [data.describe(), *found.notes, "", _measure(found), f"Best: {winner.describe()}"]
     numbers = found.ranking.to_dict()
     numbers["ranking"] = [
@@ -130,7 +131,6 @@ def _evidence(found: Findings) -> list[Section]:
         return [Section("Evidence", missing="No network can fit these labels.", wide=True)]
     values = np.array([entry.evidence.value for entry in entries])
     names = [activation_name(network) for network in networks]
-    starts = [f"σ_b = {network.sigma_b:.3g}" for network in networks]
     depths, gains = np.array([(network.depth, network.sigma_w) for network in networks]).T
     return [
         Section(
@@ -140,8 +140,8 @@ def _evidence(found: Findings) -> list[Section]:
         ),
         Section(
             "Evidence against initialisation",
-            ["Weights have variance σ_w² / fan-in. Lines join the best depth and activation."],
-            evidence_plot(gains, values, starts, "σ_w"),
+            ["Weights have variance σ_w² / fan-in. Lines join the best depth and σ_b."],
+            evidence_plot(gains, values, names, "σ_w"),
         ),
     ]
 

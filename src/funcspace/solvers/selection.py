@@ -19,8 +19,10 @@ SIGMA_W_RANGE, SIGMA_B_RANGE = (0.02, 50.0), (0.001, 50.0)
 MAX_TRIALS = 400
 
 
-def finite_beta(network: Network, x: np.ndarray, y: np.ndarray, effort: Effort) -> float:
-    """Return a finite network's beta of greatest evidence, climbing from the infinite one's."""
+def finite_beta(
+    network: Network, x: np.ndarray, y: np.ndarray, effort: Effort
+) -> tuple[float, str]:
+    """Climb from the infinite network's best beta to the finite one's; return it with any note."""
     from funcspace.solvers.evidence.routes import log_evidence
 
     low = log_beta_range(float((y**2).mean()))[0]
@@ -37,11 +39,12 @@ def finite_beta(network: Network, x: np.ndarray, y: np.ndarray, effort: Effort) 
         below, here, above = (height(step + offset) for offset in (-1, 0, 1))
         if here > max(below, above):  # the top of the parabola through all three
             top = step + (above - below) / (2 * (2 * here - below - above))
-            return math.exp(low + top * FINITE_STEP)
+            return math.exp(low + top * FINITE_STEP), ""
         if here == max(below, above):
             break
         step += 1 if above > below else -1
-    return math.exp(low + step * FINITE_STEP)
+    note = "the evidence still rises at the largest beta tried; give beta to go further"
+    return math.exp(low + step * FINITE_STEP), note * (step == last)
 
 
 def best_scales(

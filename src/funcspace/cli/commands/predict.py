@@ -112,6 +112,8 @@ def _notes(answer: Any, total: int) -> list[str]:
     notes = [f"Method: {answer.method} ({answer.kind}): {answer.note}."]
     if answer.classes is not None:
         notes.append(f"Classes: {', '.join(map(repr, answer.classes.tolist()[:30]))}.")
+    if answer.layers:
+        notes.append("--json holds each hidden layer's kernels, and --plot FILE draws them.")
     if total > SHOWN_ROWS:
         notes.append(f"These are {SHOWN_ROWS} of {total:,} rows; --csv FILE writes them all.")
     return notes
