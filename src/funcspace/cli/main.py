@@ -71,7 +71,7 @@ def run(arguments: Sequence[str]) -> int:
     except (InputError, OSError) as error:
         print(f"funcspace: {error}", file=sys.stderr)
         return BAD_INPUT
-    return INTERRUPTED if output.interrupted else 0
+    return INTERRUPTED if output.interrupted else int(output.failed)
 
 
 def main() -> int:

@@ -23,6 +23,7 @@ class Output:
             short of the last columns.
         notes: Sentences printed below the table.
         interrupted: Whether Ctrl-C cut the work short.
+        failed: Whether a part of the work failed, such as one point of a sweep.
     """
 
     data: Any
@@ -32,6 +33,7 @@ class Output:
     all_rows: Iterable[Sequence[Any]] | None = None
     notes: Sequence[str] = ()
     interrupted: bool = False
+    failed: bool = False
 
 
 def show(output: Output, *, as_json: bool, csv: str | None) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from funcspace.plots.powers import label_powers_of_ten
 from funcspace.plots.style import prepared_axes
 
 MAX_STEPS = 2000
@@ -21,10 +21,7 @@ def rank_plot(log_p: np.ndarray, sizes: np.ndarray, ax: Any = None, label: str =
     # Exponents go on a linear axis, since a probability may be too small for a float.
     ax.stairs(log_p / np.log(10), np.r_[1, ends + 1], baseline=None, linewidth=1.8, label=label)
     ax.set_xscale("log")
-    low, high = ax.get_ylim()
-    ax.set_ylim(np.floor(low), high if high > 0 else np.ceil(high))
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda power, _: f"$10^{{{power + 0:.6g}}}$"))
+    label_powers_of_ten(ax)
     if label:
         ax.legend(frameon=False)
     return ax.figure
