@@ -40,3 +40,9 @@ def binomials(n: int) -> list[int]:
 
 def log_binomials(n: int) -> np.ndarray:
     return np.array([math.log(count) for count in binomials(n)])
+
+
+def degree_transform(n: int) -> np.ndarray:
+    """Return the matrix from a kernel's mean at each distance to its weight on each degree."""
+    # Column d holds the Krawtchouk polynomials at d: the coefficients of (1 − z)^d (1 + z)^(n − d).
+    return np.array([np.poly(row) for row in 2 * np.tri(n + 1, n, -1) - 1]).T * binomial_shares(n)

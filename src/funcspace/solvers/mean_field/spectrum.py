@@ -9,7 +9,12 @@ from funcspace.machines.network import Network
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.gaps import Gaps, gaps
 from funcspace.solvers.kernels.hypercube import cube_kernels
-from funcspace.solvers.pair_classes import binomial_shares, log_binomials, pair_classes
+from funcspace.solvers.pair_classes import (
+    binomial_shares,
+    degree_transform,
+    log_binomials,
+    pair_classes,
+)
 
 RESOLVED = 1e-13  # the relative rounding error of a kernel entry
 
@@ -45,9 +50,7 @@ def _from_binary_gaps(found: Gaps, column: np.ndarray) -> tuple[np.ndarray, floa
     log_scale = found.log_scale if np.ptp(std) == 0 else 0.0
     apart = (a - b) ** 2 / 2 + a * b * gap * math.exp(found.log_scale - log_scale)
     apart = np.bincount(pairs.distance, apart * shares) / variance
-    # Column d holds the Krawtchouk polynomials at d: the coefficients of (1 − z)^d (1 + z)^(n − d).
-    transform = np.array([np.poly(row) for row in 2 * np.tri(n + 1, n, -1) - 1]).T
-    transform *= binomial_shares(n)
+    transform = degree_transform(n)
     weights = -transform @ apart
     resolved = weights > RESOLVED * (abs(transform) @ apart)
     with np.errstate(divide="ignore"):

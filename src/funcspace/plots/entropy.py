@@ -1,0 +1,36 @@
+"""Entropy against depth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+
+from funcspace.estimate import Estimate
+from funcspace.plots.style import prepared_axes
+
+MAX_LINEAR_DEPTH = 30
+
+
+def entropy_plot(
+    depths: Sequence[int],
+    entropies: Sequence[Estimate],
+    patterns: int,
+    ax: Any = None,
+    label: str = "",
+) -> Figure:
+    """Draw the entropy per pattern, with bars of two standard errors."""
+    ax = prepared_axes(ax, "depth", "entropy per pattern (nats)")
+    values, errors = np.array([(h.value, h.stderr) for h in entropies]).T / patterns
+    ax.errorbar(depths, values, 2 * errors, marker="o", markersize=4, linewidth=1.8, label=label)
+    ax.set_ylim(0, 1.05 * np.log(2))
+    if max(depths) > MAX_LINEAR_DEPTH:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+        ax.set_xlim(-0.2, 1.3 * max(depths))
+        ax.xaxis.set_major_formatter(ScalarFormatter())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if label:
+        ax.legend(frameon=False)
+    return ax.figure

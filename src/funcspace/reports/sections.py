@@ -1,0 +1,220 @@
+"""The cards of a machine's page."""
+
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.image import imsave
+
+from funcspace.boolean.complexity import MEASURES
+from funcspace.boolean.formula import short_formula
+from funcspace.boolean.function import BooleanFunction
+from funcspace.errors import InputError
+from funcspace.estimate import Estimate
+from funcspace.machines.network import Network
+from funcspace.plots.comparison import comparison_plot
+from funcspace.plots.complexity import complexity_plot
+from funcspace.plots.entropy import entropy_plot
+from funcspace.plots.spectrum import spectrum_plot
+from funcspace.plots.style import COLOURS
+from funcspace.questions.complexity import complexity
+from funcspace.questions.counts import Counts
+from funcspace.questions.limit import count_in_words
+from funcspace.questions.overlaps import overlaps
+from funcspace.reports.findings import Findings
+from funcspace.reports.page import Bar, Code, Picture, Section, data_uri, method_notes, sentence
+from funcspace.solvers.pair_classes import degree_transform
+from funcspace.solvers.sampling.patterns import table_rows
+
+MAX_WRITTEN_VARIABLES = 5  # longer tables are shown as pictures alone
+MAX_LITERALS = 16
+MAX_OVERLAP_LAYERS = 100
+INKS = np.array([[238, 243, 247], [0, 82, 130]], np.uint8)  # False and True
+
+Parts = dict[str, Any]
+
+
+def sections(found: Findings) -> list[Section]:
+    """Return the cards. One that cannot be computed says why."""
+    is_network = isinstance(found.machine, Network)
+    cards: list[tuple[str, Callable[[Findings], Parts]]] = [
+        ("The likeliest functions", _likeliest),
+        ("Probability against rank", _rank),
+        ("Probability against complexity", _complexity),
+        ("Entropy against depth", _entropy),
+        ("The limit of infinite depth and width", _limit),
+        ("The spectrum", _spectrum if is_network else _circuit_spectrum),
+        ("Distance from theory", _comparison) if found.is_finite else ("Overlaps", _overlaps),
+    ]
+    return [_card(title, parts, found) for title, parts in cards]
+
+
+def _card(title: str, parts: Callable[[Findings], Parts], found: Findings) -> Section:
+    try:
+        return Section(title, wide=parts is _likeliest, **parts(found))
+    except InputError as refusal:
+        return Section(title, wide=parts is _likeliest, missing=str(refusal))
+
+
+def formula_text(function: BooleanFunction) -> str:
+    text = short_formula(function.bits, MAX_LITERALS) or "(no short formula found)"
+    return {"0": "false", "1": "true"}.get(text, text)
+
+
+def probability_text(log_p: Estimate) -> str:
+    """Write a probability from its logarithm, however small it is."""
+    if log_p.value < -600 or log_p.stderr > 0.3:
+        return f"exp({log_p})" if log_p.stderr else f"exp({log_p.value:.6g})"
+    return str(log_p.exp()) if log_p.stderr else f"{math.exp(log_p.value):.5g}"
+
+
+def _picture(function: BooleanFunction) -> Picture:
+    image = io.BytesIO()
+    imsave(image, INKS[function.bits.reshape(2 ** (function.n // 2), -1)], format="png")
+    return Picture(data_uri("png", image.getvalue()), function.table)
+
+
+def _likeliest(found: Findings) -> Parts:
+    listed = found.functions()
+    top, most = listed.top, listed.top[0].log_p.value
+    columns: dict[str, list[Any]] = {
+        "": [_picture(entry.function) for entry in top],
+        "truth table": [Code(entry.function.table) for entry in top],
+        "formula": [Code(formula_text(entry.function)) for entry in top],
+        "probability": [
+            Bar(probability_text(entry.log_p), math.exp(entry.log_p.value - most)) for entry in top
+        ],
+        "functions this likely": [entry.ties and count_in_words(entry.ties) for entry in top],
+        "Lempel-Ziv": complexity([entry.function for entry in top]).tolist(),
+    }
+    if found.n > MAX_WRITTEN_VARIABLES:
+        del columns["truth table"]
+    if top[0].ties is None:
+        del columns["functions this likely"]
+    reading = "A picture is the truth table, read row by row; dark is True."
+    return {
+        "text": [sentence(getattr(listed.source, "note", ""))],
+        "columns": list(columns),
+        "rows": list(zip(*columns.values(), strict=True)),
+        "notes": [
+            f"{reading} {listed.top_note} ± is one standard error.",
+            *method_notes([entry.log_p for entry in top]),
+        ],
+    }
+
+
+def _rank(found: Findings) -> Parts:
+    listed = found.functions()
+    source = listed.source
+    if isinstance(source, Counts):
+        note = (
+            f"Counted in {source.draws:,} draws; a function seen k times has a relative error of "
+            f"1/√k. Functions not seen hold a probability of {source.unseen}."
+        )
+    else:
+        worst = max(entry.log_p.stderr for entry in listed.top)
+        error = (
+            f"Relative standard errors are about {worst:.1%}." if worst else "Exact to rounding."
+        )
+        note = f"{method_notes([listed.top[0].log_p])[0]} {error}"
+    return {"figure": source.plot(), "notes": [note]}
+
+
+def _complexity(found: Findings) -> Parts:
+    listed = found.functions()
+    figure = complexity_plot(listed.complexities, listed.log_p, MEASURES["lempel_ziv"])
+    return {"figure": figure, "notes": [listed.points_note]}
+
+
+def _entropy(found: Findings) -> Parts:
+    n, depths, entropies = found.curve()
+    figure = entropy_plot(depths, entropies, 2**n, label=f"infinite width, n = {n}")
+    ax, depth = figure.axes[0], found.machine.depth
+    levels = {"uniform on all functions": (math.log(2), ":")}
+    if (own := found.known(found.entropy)) is not None:
+        point = {"fmt": "D", "color": COLOURS[1], "zorder": 3, "clip_on": False}
+        label = "this machine" if n == found.n else f"this machine, n = {found.n}"
+        ax.errorbar(
+            depth, own.value / 2**found.n, 2 * own.stderr / 2**found.n, label=label, **point
+        )
+    if n == found.n and (limit := found.known(found.limit)) and limit.entropy:
+        levels["infinite depth"] = (limit.entropy.value / 2**n, "--")
+    for label, (level, style) in levels.items():
+        ax.axhline(level, color="grey", linestyle=style, linewidth=1, label=label)
+    ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+    figure.set_figheight(4.3)
+    estimates = [*entropies, *([own] if own else [])]
+    worst = max(estimate.stderr for estimate in entropies) / 2**n
+    error = f"Bars are two standard errors; on the curve, one is at most {worst:.1g}." * (worst > 0)
+    fewer = f"The curve is for {n} variables, since {found.n} would take too long." * (n < found.n)
+    doubt = [sentence(own.note)] if own and not own.converged else []
+    return {"figure": figure, "notes": [method_notes(estimates)[0], f"{error} {fewer}", *doubt]}
+
+
+def _limit(found: Findings) -> Parts:
+    limit = found.limit()
+    rows = limit.figures()
+    if 0 < len(limit.functions) <= 4:
+        formulas = [formula_text(BooleanFunction(table)) for table in limit.functions]
+        rows.insert(2, ("functions", Code(",  ".join(formulas))))
+    return {
+        "text": [limit.description],
+        "columns": ["quantity", "value"],
+        "rows": rows,
+        "notes": [_normal_weights(found), *method_notes([limit.entropy] if limit.entropy else [])],
+    }
+
+
+def _spectrum(found: Findings) -> Parts:
+    spectrum = found.spectrum()
+    absent = " A cross marks a degree that is absent." * bool(np.isinf(spectrum.log_weights).any())
+    note = (
+        "The weight of the infinitely wide network's kernel on the parities of each degree; exact "
+        f"to rounding. The mean degree is {spectrum.mean_degree:.3g}.{absent}"
+    )
+    return {"figure": spectrum.plot(), "notes": [note, _normal_weights(found)]}
+
+
+def _circuit_spectrum(found: Findings) -> Parts:
+    """The overlap of two patterns is the covariance of their outputs: a kernel for spins."""
+    weights = degree_transform(found.n) @ overlaps(found.theory, found.n).by_distance[-1]
+    with np.errstate(divide="ignore"):
+        figure = spectrum_plot(np.log(np.where(weights > 1e-12, weights, 0.0)))
+    figure.axes[0].set_ylabel("mean Walsh weight of the output")
+    note = (
+        "The sum of the squared Walsh coefficients of each degree, averaged over infinitely wide "
+        "circuits; exact to rounding. A cross marks a weight below 1e-12."
+    )
+    return {"figure": figure, "notes": [note]}
+
+
+def _overlaps(found: Findings) -> Parts:
+    depth = min(max(found.machine.depth, 10), MAX_OVERLAP_LAYERS)
+    note = (
+        "The mean product of a node's states on two patterns at each Hamming distance; exact to "
+        "rounding, from the overlap map."
+    )
+    return {"figure": overlaps(found.theory.at_depth(depth), found.n).plot(), "notes": [note]}
+
+
+def _comparison(found: Findings) -> Parts:
+    counts, theory, divergence = found.comparison()
+    tables = table_rows(counts.packed, counts.patterns)
+    predicted = np.exp([theory.law.log_probability(bits).value for bits in tables])
+    return {
+        "text": [f"At n = {theory.n}, KL(machine ‖ infinite width) is {divergence} nats."],
+        "figure": comparison_plot(predicted, counts.counts, counts.draws),
+        "notes": [
+            f"Each point is a function that came up in {counts.draws:,} draws. If the theory held, "
+            "about 95% of all functions would lie in the grey band.",
+            _normal_weights(found),
+            *method_notes([divergence]),
+        ],
+    }
+
+
+def _normal_weights(found: Findings) -> str:
+    uniform = getattr(found.machine, "weights", "") == "uniform"
+    return "The theory is that of normal weights of the same variance." * uniform
