@@ -1,0 +1,49 @@
+"""The partition function and energy at infinite width
+
+Z(y) is the Gaussian exp(−βy²/2) of Eq. 2.72, and the energy is a parabola with its minimum at zero.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import funcspace as fs
+from funcspace.papers.drawing import panels
+from funcspace.papers.one_example import CHOICES, log_z, printed, z
+from funcspace.papers.result import Job, Result
+
+QUICK = TINY = {"points": 41}
+
+
+def run(job: Job, betas: Sequence[float] = (1.0, 2.0, 10.0), points: int = 161) -> Result:
+    network, y = fs.Network(2, "linear"), np.linspace(-4, 4, points)
+    figure, (left, right) = panels(("y", "Z", "(a)"), ("y", "energy, −∂ log Z / ∂β", "(b)"))
+    rows, variances, misfits, minima = [], [], [], []
+    for beta in betas:
+        answers = log_z(job, network, y, beta, "gp")
+        energy = np.array([answer.mean_energy for answer in answers])
+        colour = left.plot(y, z(answers), label=f"β = {beta:g}")[0].get_color()
+        left.plot(y, printed(y, beta, 0), "--", color=colour, linewidth=1)
+        right.plot(y, energy)
+        cells = zip(y, z(answers), printed(y, beta, 0), energy, strict=True)
+        rows += [[beta, *row] for row in cells]
+        for values in (np.log(z(answers)), energy):
+            misfits.append(abs(np.polyval(np.polyfit(y**2, values, 1), y**2) - values).max())
+        variances.append(-0.5 / np.polyfit(y**2, np.log(z(answers)), 1)[0])
+        minima.append(abs(y[energy.argmin()]))
+    left.plot([], "k--", linewidth=1, label="as printed")
+    pairs = zip(betas, variances, strict=True)
+    checks = [
+        (
+            "Z is a Gaussian, and the energy a parabola with its minimum at zero.",
+            max(misfits) < 1e-9 and max(minima) < y[1] - y[0],
+            f"log Z and the energy are within {max(misfits):.0e} of a + by².",
+        ),
+        (
+            "The variance of Z is 1/β.",
+            np.allclose(variances, np.divide(1, betas)),
+            f"It is {', '.join(f'{v:.4g} at β = {beta:g}' for beta, v in pairs)}: "
+            "the printed form leaves out the variance of the network's own output.",
+        ),
+    ]
+    return Result(figure, ["beta", "y", "Z", "Z as printed", "energy"], rows, checks, CHOICES)

@@ -1,0 +1,32 @@
+"""The labels as bumps over 784 outputs
+
+Each class becomes a Gaussian bump over the output nodes. The bumps have equal areas and do not
+overlap.
+"""
+
+import numpy as np
+
+from funcspace.papers import digits
+from funcspace.papers.drawing import panels
+from funcspace.papers.result import Job, Result
+
+CHOICES = (
+    "The thesis gives a standard deviation of 0.001 with no unit; we take 10 nodes. We centre "
+    "class c on node 78c + 39, so that no bump is cut at the edge, as the thesis's are."
+)
+
+
+def run(job: Job, spread: float = 10.0) -> Result:
+    bumps = digits.bumps(spread)
+    figure, (ax,) = panels(("output node", "target", ""))
+    for digit, bump in enumerate(bumps):
+        ax.fill_between(np.arange(len(bump)), bump, alpha=0.7, linewidth=0)
+        ax.text(bump.argmax(), 1.02 * bump.max(), digit, ha="center")
+    ax.set_ylim(0, 1.12 * bumps.max())
+    areas, shared = bumps.sum(axis=1), np.minimum(bumps[1:], bumps[:-1]).sum(axis=1).max()
+    checks = [
+        ("The areas are equal.", np.ptp(areas) < 1e-9, f"They differ by {np.ptp(areas):.0e}."),
+        ("The bumps do not overlap.", shared < 0.001, f"Neighbours share {shared:.1e} of an area."),
+    ]
+    rows = [[node, *heights] for node, heights in enumerate(bumps.T)]
+    return Result(figure, ["node", *(f"class {c}" for c in range(10))], rows, checks, CHOICES)

@@ -1,0 +1,49 @@
+"""Training curves of a linear and a cubic network
+
+Over 100 epochs, the training accuracy, loss and relative entropy S of both networks flatten out
+near epoch 60.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from funcspace.papers import digits
+from funcspace.papers.drawing import panels
+from funcspace.papers.result import Job, Result, mean, within
+
+QUICK = {"epochs": 10, "seeds": 2, "rows": 3000}
+TINY = {"gs": (0.1,), "width": 8, "epochs": 3, "seeds": 2, "rows": 200}
+SCORES = {"decoded": "training accuracy", "loss": "loss", "S": "relative entropy S"}
+CHOICES = (
+    f"{digits.BUMP_CHOICES} We take 'flat' to mean that the accuracy moves by under one point in "
+    "the last 40% of the epochs. Bands span the seeds."
+)
+
+
+def run(
+    job: Job,
+    gs: Sequence[float] = (0.0, 0.1),
+    width: int = 784,
+    epochs: int = 100,
+    seeds: int = 3,
+    rows: int = 60_000,
+) -> Result:
+    data = digits.mnist(rows)
+    figure, axes = panels(*(("epoch", words, "") for words in SCORES.values()))
+    steps, late = range(1, epochs + 1), round(0.6 * epochs)
+    table: list[list[Any]] = []
+    checks = []
+    for g in gs:
+        training = digits.train_on_bumps(job, data, g, width, epochs, seeds)
+        history = training.history
+        means = [[mean(history[name][:, epoch]) for epoch in steps] for name in SCORES]
+        for ax, name, points in zip(axes, SCORES, means, strict=True):
+            runs = history[name][:, steps]
+            ax.plot(steps, [p.value for p in points], label=f"g = {g:g}" * (ax is axes[0]))
+            ax.fill_between(steps, runs.min(axis=0), runs.max(axis=0), alpha=0.25, linewidth=0)
+        table += [[g, *cells] for cells in zip(steps, *means, strict=True)]
+        gain = mean(history["decoded"][:, epochs] - history["decoded"][:, late], 100)
+        found = f"From epoch {late} to {epochs} the accuracy gains {gain} points. {training.note}"
+        checks.append((f"The accuracy at g = {g:g} has flattened.", within(gain, 1), found.strip()))
+    axes[1].set_yscale("log")
+    return Result(figure, ["g", "epoch", *SCORES.values()], table, checks, CHOICES)

@@ -1,0 +1,48 @@
+"""Panels and curves in the look of funcspace's plots."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+import funcspace as fs
+from funcspace.plots.style import COLOURS, prepared_axes
+
+
+def panels(*labels: tuple[str, str, str], across: int = 3) -> tuple[Figure, list[Any]]:
+    """Make a figure with a panel for each (x label, y label, title)."""
+    across = min(across, len(labels))
+    down = -(-len(labels) // across)
+    figure = Figure(figsize=(max(4.1 * across, 5.6), 3.4 * down), layout="constrained")
+    axes = [figure.add_subplot(down, across, k + 1) for k in range(len(labels))]
+    for ax, words in zip(axes, labels, strict=True):
+        prepared_axes(ax, *words).set_prop_cycle(color=COLOURS)
+    return figure, axes
+
+
+def curve(ax: Any, x: Any, estimates: Sequence[fs.Estimate], label: str = "", **style: Any) -> str:
+    """Draw estimates with bars of one standard error, and return the colour."""
+    values = [estimate.value for estimate in estimates]
+    errors = np.nan_to_num([estimate.stderr for estimate in estimates], posinf=0)
+    style = {"marker": "o", "markersize": 3.5, "linewidth": 1.4} | style
+    drawn = ax.errorbar(x, values, errors if errors.any() else None, label=label, **style)
+    if np.asarray(x).dtype.kind == "i" and ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    return drawn[0].get_color()
+
+
+def image(ax: Any, pixels: np.ndarray) -> None:
+    """Show a square image that is given as a row."""
+    side = round(pixels.size**0.5)
+    ax.imshow(pixels.reshape(side, side), cmap="gray_r", vmin=0, vmax=1)
+    ax.spines[:].set_visible(True)
+    ax.set(xticks=[], yticks=[])
+
+
+def legends(figure: Figure) -> None:
+    """Give a legend to each panel that has labelled curves and no legend yet."""
+    for ax in figure.axes:
+        if ax.get_legend() is None and ax.get_legend_handles_labels()[0]:
+            ax.legend(frameon=False, fontsize="small")

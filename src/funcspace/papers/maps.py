@@ -1,0 +1,45 @@
+"""Maps of [−1, 1] into itself, as three figures draw them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+GRID = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
+STEP = 1e-6
+
+Map = Callable[[Any], np.ndarray]
+
+
+def fixed_points(step: Map) -> dict[float, str]:
+    """Return the fixed points of a map, each with "stable" or "unstable"."""
+    from scipy.optimize import brentq
+
+    def drift(q: float) -> float:
+        return float(step(q)) - q
+
+    gaps = step(GRID) - GRID
+    gaps[abs(gaps) < 1e-13] = 0
+    crossed = np.flatnonzero(gaps[:-1] * gaps[1:] < 0)
+    points = [*GRID[gaps == 0], *(brentq(drift, GRID[k], GRID[k + 1]) for k in crossed)]
+    found = {}
+    for q in sorted(points):
+        # The direction of the drift on each side also decides the case of a slope of exactly 1.
+        inward = [side * drift(q + side) < 0 for side in (-STEP, STEP) if abs(q + side) <= 1]
+        found[round(q, 9) + 0.0] = "stable" if all(inward) else "unstable"
+    return found
+
+
+def draw(ax: Any, step: Map, label: str = "") -> dict[float, str]:
+    """Draw a map with its stable (full) and unstable (hollow) fixed points, and return those."""
+    if not ax.lines:
+        ax.plot([-1, 1], [-1, 1], ":", color="grey")
+    colour = ax.plot(GRID, step(GRID), label=label)[0].get_color()
+    points = fixed_points(step)
+    for q, kind in points.items():
+        ax.plot(q, q, "o", color=colour, markerfacecolor=colour if kind == "stable" else "white")
+    return points
+
+
+def in_words(points: dict[float, str]) -> str:
+    return ", ".join(f"{q:.6g} ({kind})" for q, kind in points.items())

@@ -1,0 +1,21 @@
+"""The entropy of circuits against depth
+
+On the inputs (s, −s, 1, −1), the entropy of MAJ3 circuits rises monotonically to its maximum,
+while that of AND circuits falls after an initial rise.
+"""
+
+from collections.abc import Sequence
+
+import funcspace as fs
+from funcspace.papers.entropy_curves import entropy_curves
+from funcspace.papers.result import Job, Result
+
+QUICK = {"ns": (2, 3)}
+TINY = {"ns": (2,)}
+
+
+def run(job: Job, ns: Sequence[int] = (2, 3, 4), depth: int = 15, error: float = 0.002) -> Result:
+    majority, conjunction = fs.Circuit("maj3", depth), fs.Circuit("and", depth)
+    choices = "The numbers of variables and the depths."
+    machines: dict[str, fs.Network | fs.Circuit] = {"MAJ3": majority, "AND": conjunction}
+    return entropy_curves(job, machines, ns, range(depth + 1), error, choices)

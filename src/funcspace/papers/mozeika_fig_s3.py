@@ -1,0 +1,33 @@
+"""The overlap map with biases
+
+For sign with σ_w = 1, q = 1 is unstable, and a stable fixed point q* > 0 drifts upward with the
+bias. For ReLU with σ_w² = 2 − σ_b², q = 1 is stable.
+"""
+
+from collections.abc import Sequence
+
+import funcspace as fs
+from funcspace.papers import maps
+from funcspace.papers.drawing import panels
+from funcspace.papers.result import Job, Result
+
+
+def run(job: Job, sigma_bs: Sequence[float] = (0.0, 0.5, 1.0)) -> Result:
+    figure, axes = panels(*(("q", "q in the next layer", t) for t in ("(a) sign", "(b) ReLU")))
+    rows, checks = [], []
+    for ax, name in zip(axes, ("sign", "relu"), strict=True):
+        found = {}
+        for sigma_b in sorted(sigma_bs):
+            sigma_w = 1 if name == "sign" else max(2 - sigma_b**2, 0) ** 0.5
+            step = fs.overlaps(fs.Network(1, name, sigma_w=sigma_w, sigma_b=sigma_b), 1).overlap_map
+            found[sigma_b] = maps.draw(ax, step, f"σ_b = {sigma_b:g}")
+            rows += [[name, sigma_b, *q] for q in zip(maps.GRID, step(maps.GRID), strict=True)]
+        words = " ".join(f"σ_b = {s:g}: {maps.in_words(points)}." for s, points in found.items())
+        at_one = {points.get(1) for points in found.values()}
+        if name == "relu":
+            checks.append(("For ReLU, q = 1 is stable.", at_one == {"stable"}, words))
+            continue
+        stable = [q for points in found.values() for q in points if points[q] == "stable"]
+        holds = at_one == {"unstable"} and stable == sorted(set(stable)) and stable[0] >= 0
+        checks.append(("For sign, q = 1 is unstable and q* rises with the bias.", holds, words))
+    return Result(figure, ["activation", "sigma_b", "q", "next q"], rows, checks, "The biases.")

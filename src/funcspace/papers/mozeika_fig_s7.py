@@ -1,0 +1,26 @@
+"""The magnetisation map of AND, OR and MAJ3
+
+For AND and OR, m = ±1 are the only fixed points. For MAJ3, m = ±1 are stable and m = 0 is
+unstable.
+"""
+
+import funcspace as fs
+from funcspace.papers import maps
+from funcspace.papers.drawing import panels
+from funcspace.papers.result import Job, Result
+
+
+def run(job: Job) -> Result:
+    figure, (left, right) = panels(*(("m", "m in the next layer", t) for t in ("(a)", "(b)")))
+    rows, checks = [], []
+    for gate, ax in (("AND", left), ("OR", left), ("MAJ3", right)):
+        step = fs.overlaps(fs.Circuit(gate.lower(), 1), 1).magnetisation_map
+        points = maps.draw(ax, step, gate)
+        rows += [[gate, *pair] for pair in zip(maps.GRID, step(maps.GRID), strict=True)]
+        holds = list(points) == [-1, 1]
+        if gate == "MAJ3":
+            holds = points == {-1: "stable", 0: "unstable", 1: "stable"}
+        claim = f"The fixed points of {gate} are as stated."
+        checks.append((claim, holds, f"They are {maps.in_words(points)}."))
+    choices = "Nothing. Full dots are stable fixed points, and hollow ones unstable."
+    return Result(figure, ["gate", "m", "next m"], rows, checks, choices)

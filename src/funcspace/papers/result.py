@@ -1,0 +1,128 @@
+"""What a figure is given, what it returns, and how its verdict is reached."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import funcspace as fs
+
+SIGMAS = 3.0  # a difference counts once it is this many standard errors
+STUDENT = {2: 12.71, 3: 4.30, 4: 3.18}  # or, from this few runs, outside Student's 95% interval
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Mean(fs.Estimate):
+    """A mean over so few runs that its standard error is itself uncertain."""
+
+    runs: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """A rebuilt figure or table.
+
+    Attributes:
+        columns, rows: Its numbers. Cells may be estimates.
+        checks: For each part of the claim: its words, whether it holds (None if our errors are
+            too wide to tell), and what we found.
+        choices: What the paper leaves open, and what we chose.
+    """
+
+    figure: Figure
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    checks: Sequence[tuple[str, Any, str]]
+    choices: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """The seed and threads of a run, and the folder (if any) that keeps its trainings."""
+
+    rng: int = 0
+    threads: int | None = None
+    checkpoints: Path | None = None
+
+    @property
+    def effort(self) -> dict[str, Any]:
+        """The keywords for a question that samples."""
+        return {"rng": self.rng, "threads": self.threads}
+
+    def train(
+        self, label: str, machine: fs.Network, *data: np.ndarray, epochs: int, **settings: Any
+    ) -> fs.Training:
+        """Train for at least `epochs`. Figures that ask for the same runs share a checkpoint."""
+        path = None
+        if self.checkpoints is not None:
+            plain = sorted(item for item in settings.items() if item[0] != "metrics")
+            sums = [(array.shape, float(array.sum())) for array in data]
+            key = hashlib.sha256(repr((machine, plain, sums, self.rng)).encode()).hexdigest()
+            self.checkpoints.mkdir(exist_ok=True)
+            path = self.checkpoints / f"{label}-{key[:12]}.npz"
+            if path.exists() and (saved := fs.Training.load(path)).epochs >= epochs:
+                return saved
+        return fs.train(machine, *data, epochs=epochs, checkpoint=path, **settings, **self.effort)
+
+
+def mean(values: Any, scale: float = 1.0) -> fs.Estimate:
+    """Return the mean over runs with its standard error, leaving out those that diverged."""
+    finite = scale * np.asarray(values)[np.isfinite(values)]
+    stderr = finite.std(ddof=1) / math.sqrt(len(finite)) if len(finite) > 1 else math.inf
+    value = finite.mean() if len(finite) else math.nan
+    return Mean(value, stderr, "mean over runs", "sampled", runs=len(finite))
+
+
+def scaled(estimate: fs.Estimate, factor: float) -> fs.Estimate:
+    value, stderr = estimate.value * factor, estimate.stderr * abs(factor)
+    return dataclasses.replace(estimate, value=value, stderr=stderr)
+
+
+def difference(a: fs.Estimate, b: fs.Estimate) -> fs.Estimate:
+    """Return a − b, for independent errors."""
+    return fs.Estimate(a.value - b.value, math.hypot(a.stderr, b.stderr), a.method, "sampled")
+
+
+def positive(estimate: fs.Estimate) -> bool | None:
+    """Tell whether an estimate is above zero, or None if it is within its errors of zero."""
+    sigmas = STUDENT.get(estimate.runs, SIGMAS) if isinstance(estimate, Mean) else SIGMAS
+    return estimate.value > 0 if abs(estimate.value) > sigmas * estimate.stderr else None
+
+
+def within(estimate: fs.Estimate, margin: float) -> bool | None:
+    """Tell whether an estimate lies between −margin and margin."""
+    return positive(dataclasses.replace(estimate, value=margin - abs(estimate.value)))
+
+
+def every(outcomes: Any) -> bool | None:
+    """False if an outcome is, else None if one is undecided or there is none, else True."""
+    found = {None if outcome is None else bool(outcome) for outcome in outcomes}
+    return False if False in found else (found == {True} or None)
+
+
+def rises(curve: Sequence[fs.Estimate]) -> bool | None:
+    """Tell whether a curve ends above its start, with no step down that its errors can show."""
+    steps = [difference(b, a) for a, b in itertools.pairwise(curve)]
+    if any(positive(step) is False and step.value < -1e-12 for step in steps):
+        return False
+    return positive(difference(curve[-1], curve[0])) if steps else None
+
+
+def falls(curve: Sequence[fs.Estimate]) -> bool | None:
+    return rises(curve[::-1])
+
+
+def verdict(outcomes: Sequence[Any]) -> str:
+    """Sum up the outcomes of a figure's checks."""
+    found = {None if outcome is None else bool(outcome) for outcome in outcomes}
+    if False in found:
+        return "partly agrees" if True in found else "disagrees"
+    if None in found:
+        return "agrees where decided" if True in found else "undecided"
+    return "agrees"

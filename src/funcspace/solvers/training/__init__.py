@@ -1,0 +1,1 @@
+"""Gradient descent on finite networks. Only `steps` and `loop` need JAX."""
