@@ -9,6 +9,7 @@ import pytest
 import funcspace as fs
 from funcspace.boolean.patterns import spin_patterns
 from funcspace.runtime.effort import Effort
+from funcspace.solvers.kernels.hypercube import cube_kernels
 from funcspace.solvers.orthants.orthant import log_orthant
 from tests.orthants import truths
 from tests.support import Z_LIMIT, reference_cases
@@ -167,6 +168,17 @@ def test_signs_that_need_a_faint_nonlinearity_scale_with_it():
     coarse, middle, fine = map(ask, (1e-2, 1e-4, 1e-6))
     assert coarse.value - middle.value > 9
     assert z(fine, 2 * middle.value - coarse.value, 0.02) < Z_LIMIT
+
+
+def test_a_parity_that_lives_on_one_faint_mode():
+    network = fs.Network(30, "gelu", sigma_w=1e-6, sigma_b=1)
+    spectrum = cube_kernels(network, 3, [30])[0].log_spectrum
+    # The seven other coefficients must fit inside a simplex that the faint one spans.
+    volume = 8**3.5 / math.factorial(7) * math.sqrt(8)
+    mean_power = 2**2.5 * math.gamma(4) / math.sqrt(math.pi)  # of z⁷, over positive z
+    densities = -(7 * math.log(2 * math.pi) + spectrum[:3] @ [1, 3, 3]) / 2
+    truth = math.log(volume * mean_power) + 3.5 * spectrum[3] + densities
+    assert z(fs.log_probability(network, "x1 ^ x2 ^ x3", rng=1), truth) < Z_LIMIT
 
 
 def test_great_depth_loses_a_fixed_amount_per_layer():

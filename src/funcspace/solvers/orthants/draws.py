@@ -18,9 +18,12 @@ class Draws:
 
     def __init__(self, field: Field) -> None:
         self._field = field
-        common = field.factor[:, :1]
+        total = field.factor.sum(axis=0)
+        direction = total / max(np.linalg.norm(total), 1e-300)
+        common = field.factor @ direction[:, None]
         self._shared = bool((common > 0.5).all())
-        self._factor = (field.factor / common if self._shared else field.factor).astype(np.float32)
+        factor = field.factor / common - direction if self._shared else field.factor
+        self._factor = factor.astype(np.float32)
         size = len(field.source)
         self._hadamard = _hadamard(size // SIDE), _hadamard(SIDE)
         degree = np.bitwise_count(np.arange(size))
@@ -37,12 +40,10 @@ class Draws:
         """Return the bits of a block of draws, and weights whose mean is their total chance."""
         z = np.empty((BLOCK, self._factor.shape[1]), np.float32)
         fill_normal(rng.integers(2**64, dtype=np.uint64), z.ravel(), z.size)
+        x = z @ self._factor.T
         if not self._shared:
-            x = z @ self._factor.T
             return self._field.bits(x), ((x.min(axis=1) < 0) & (x.max(axis=1) > 0)).astype(float)
         # The mode that all rows share is drawn last, from where it leaves both signs.
-        z[:, 0] = 0
-        x = z @ self._factor.T
         low, high = -x.max(axis=1).astype(float), -x.min(axis=1).astype(float)
         uniform = rng.random(BLOCK)
         common, log_mass = draw_between(low, high, uniform)

@@ -149,5 +149,7 @@ def _independent_columns(units: np.ndarray) -> np.ndarray:
     scale = abs(units).max(axis=0)
     left, values, right = np.linalg.svd(units / scale, full_matrices=False)
     rank = np.count_nonzero(values > 1e-14 * values[0] * math.sqrt(len(units)))
+    if rank == units.shape[1]:
+        return units
     inner = np.linalg.qr((values[:rank, None] * right[:rank] * scale).T, mode="r")
     return left[:, :rank] @ inner.T

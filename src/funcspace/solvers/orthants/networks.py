@@ -26,17 +26,32 @@ def fields_on_rows(
 ) -> Iterator[Field]:
     """Yield the field at each of some ascending depths."""
     _require_room(len(rows))
-    if depths[0] == 1 and rows.shape[1] < min(len(rows), 256):
-        vectors = input_vectors(network.inputs, rows)
-        scale = network.sigma_w / math.sqrt(vectors.shape[1])
-        with single_threaded_blas():
-            field = field_of_vectors(np.c_[np.full(len(rows), network.sigma_b / scale), vectors])
-        yield field
-        depths = depths[1:]
-    if depths:
-        for depth, found in zip(depths, gaps(network, rows, depths, runner), strict=True):
-            full_rank = _has_full_rank(network, depth)
-            yield field_of_gaps(found.gap, found.log_scale, found.alive, full_rank, runner)
+    narrow = rows.shape[1] < min(len(rows), 256)
+    biases = {depth: _linear_bias(network, depth) if narrow else None for depth in depths}
+    found = gaps(network, rows, [depth for depth in depths if biases[depth] is None], runner)
+    for depth, bias in biases.items():
+        if bias is None:
+            at = next(found)
+            yield field_of_gaps(
+                at.gap, at.log_scale, at.alive, _has_full_rank(network, depth), runner
+            )
+        else:  # the rows are a factor themselves, which keeps twice the digits of their kernel
+            vectors = input_vectors(network.inputs, rows)
+            constant = np.full(len(rows), bias * math.sqrt(vectors.shape[1]))
+            with single_threaded_blas():
+                field = field_of_vectors(np.c_[constant, vectors])
+            yield field
+
+
+def _linear_bias(network: Network, depth: int) -> float | None:
+    """Return sigma_b / sigma_w of the perceptron that equals the network, if one in range does."""
+    if depth > 1 and network.phi.traits.powers != (1,):
+        return None
+    if network.sigma_b == 0:
+        return 0.0
+    gains = -2 * math.log(network.sigma_w) * np.arange(1, depth + 1)
+    log_bias = math.log(network.sigma_b) + np.logaddexp.reduce(gains) / 2
+    return math.exp(log_bias) if log_bias < 20 else None
 
 
 def _has_full_rank(network: Network, depth: int) -> bool:

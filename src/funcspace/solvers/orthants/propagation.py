@@ -132,9 +132,9 @@ def _update(
             total += new_tau[i] + new_nu[i]
             last_mean[f, i], last_variance[f, i], move[i] = m[i], v[i], moved
         mismatch[a] = worst if math.isfinite(total) else 0.0  # on overflow, stop where we are
-        if onward < -0.3 * previous:  # it swings back
+        if onward < -0.3 * previous - 1e-6:  # it swings back, by more than rounding
             damping[f] = max(0.6 * damping[f], 0.01)
-        elif onward > 0:
+        elif onward > -1e-6:
             damping[f] = min(1.15 * damping[f], MAX_DAMPING)
         for i in range(len(s)):
             new_tau[i] = t[i] + damping[f] * (new_tau[i] - t[i])

@@ -18,6 +18,7 @@ from funcspace.runtime.streams import Streams
 from funcspace.solvers.orthants.draws import BLOCK, FEATURES, Draws
 from funcspace.solvers.orthants.field import Field
 from funcspace.solvers.orthants.orthant import log_orthants
+from funcspace.solvers.orthants.strategy import SINGLE_PRECISION
 
 METHOD = "mean of -log P over drawn functions"
 FIRST_FUNCTIONS = 48
@@ -90,7 +91,8 @@ class _Study:
             shrink * np.r_[slopes[0] - slopes[1:] @ centre[1:] + log_constant + 1, slopes[1:]]
         )
         cheap = max(gradient @ second @ gradient - (gradient @ first) ** 2, 0) / draws
-        return value, varied**2 * noise, cheap
+        rounding = SINGLE_PRECISION * len(self._field.factor)  # which no averaging removes
+        return value, varied**2 * max(noise, rounding**2), cheap
 
 
 def _regression(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:

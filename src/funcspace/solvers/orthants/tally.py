@@ -24,7 +24,7 @@ class Tally:
     def __init__(self, log_scale: np.ndarray, tame: bool) -> None:
         self._log_scale, self._tame = log_scale, tame
         self.draws, self._sum, self._squares = np.zeros((3, len(log_scale)))
-        self._largest = np.full(len(log_scale), -np.inf)
+        self._largest = np.full(len(log_scale), -(FAR**3))
 
     def add(self, problems: np.ndarray, summaries: np.ndarray) -> None:
         """Take in the `summarised` rows of weights, given the problem that each belongs to."""
