@@ -1,0 +1,182 @@
+"""A finite network's posterior: its output on test rows, and what its hidden layers learn."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from funcspace.errors import InputError
+from funcspace.estimate import Kind
+from funcspace.machines.network import Network
+from funcspace.runtime.blas import single_threaded_blas
+from funcspace.runtime.effort import Effort
+from funcspace.runtime.memory import require_memory
+from funcspace.runtime.runner import spans
+from funcspace.runtime.streams import Streams
+from funcspace.solvers.evidence import linear, weights
+from funcspace.solvers.evidence.draws import Regression, prior_features
+from funcspace.solvers.evidence.problem import Problem, input_features
+from funcspace.solvers.evidence.routes import require_own_readout
+from funcspace.solvers.evidence.tally import Goal, Tally, total
+
+RELATIVE_ERROR = 0.005  # the default error, as a share of the targets' root mean square
+PRIOR_DRAWS = 2048
+TABLE = 2**19  # entries of a table of scales by test rows
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LayerKernel:
+    """The mean kernel that a hidden layer hands on, σw² φφᵀ/N + σb², on the training rows."""
+
+    prior: np.ndarray
+    posterior: np.ndarray
+    prior_stderr: np.ndarray
+    posterior_stderr: np.ndarray
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Posterior:
+    """Moments of the noiseless output, each of shape (test rows, outputs), and their errors."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    mean_stderr: np.ndarray
+    variance_stderr: np.ndarray
+    method: str
+    kind: Kind
+    note: str = ""
+    converged: bool = True
+    layers: tuple[LayerKernel, ...] = ()
+
+
+def posterior(
+    network: Network,
+    x: np.ndarray,
+    y: np.ndarray,
+    x_test: np.ndarray,
+    beta: float,
+    effort: Effort,
+    *,
+    layer_kernels: bool = False,
+) -> Posterior:
+    """Predict with a network of finite width, for y of shape (examples, outputs).
+
+    `effort.error` bounds the standard error of every mean and every standard deviation.
+    """
+    require_own_readout(network)
+    problem, shape = Problem(network, x, y[None], (beta,)), (len(x_test), y.shape[1])
+    error = effort.error or RELATIVE_ERROR * (math.sqrt((y**2).mean()) or 1.0)
+    goal = Goal(error, functools.partial(_errors, math.prod(shape), error))
+    with single_threaded_blas():
+        found = None if layer_kernels else _from_scales(problem, x_test, goal, effort)
+        return found or _from_weights(problem, x_test, goal, effort, layer_kernels)
+
+
+def _errors(count: int, error: float, tally: Tally) -> np.ndarray:
+    """Return the larger error of each prediction's mean and deviation, and 0 for the rest."""
+    mean, square = tally.means
+    deviation = np.sqrt(np.maximum(square - mean**2, error**2))
+    errors = np.maximum(tally.stderr(1), tally.stderr(-2 * mean, 1) / (2 * deviation))
+    errors[..., count:] = 0
+    return errors
+
+
+def _summary(tally: Tally, goal: Goal, shape: tuple[int, int], method: str) -> Posterior:
+    mean, square = tally.means
+    arrays = mean, np.maximum(square - mean**2, 0), tally.stderr(1), tally.stderr(-2 * mean, 1)
+    a, b, c, d = (array.ravel()[: math.prod(shape)].reshape(shape) for array in arrays)
+    note = weights.shortcoming(tally, goal, ())
+    return Posterior(a, b, c, d, method, "sampled", note, not note)
+
+
+def _from_scales(
+    problem: Problem, x_test: np.ndarray, goal: Goal, effort: Effort
+) -> Posterior | None:
+    """Predict with a linear network from its few scales, if it has such."""
+    shape = len(x_test), problem.outputs
+    small = linear.law_of_scales(problem, linear.MAX_LATTICE)
+    scales = small or linear.law_of_scales(problem, linear.MAX_SAMPLED)
+    if scales is None:
+        return None
+    cell = linear.integrands(problem, scales, density=False)[0][0]
+    values, vectors = cell.mixture.spectrum
+    axes, test = (
+        problem.features.T @ vectors / np.sqrt(values),
+        input_features(problem.network, x_test),
+    )
+    inside = test @ axes
+    outside = ((test - inside @ axes.T) ** 2).sum(axis=1)
+    if small is not None and (rule := linear.Quadrature().rule(cell)) is not None:
+        parts = []
+        for span in spans(len(test), 256):
+            observe = functools.partial(_moments, cell, inside[span], outside[span])
+            parts.append(rule.average(observe, TABLE // (len(inside[span]) * shape[1]) + 1))
+        mean, square = np.concatenate(parts, axis=1).reshape(2, *shape)
+        zeros = np.zeros(shape)
+        return Posterior(mean, np.maximum(square - mean**2, 0), zeros, zeros, "exact", "exact")
+    observe = functools.partial(_moments, cell, inside, outside)
+    tally = linear.sampled(cell, observe, goal, effort, TABLE // (math.prod(shape) * shape[1]))
+    return None if tally is None else _summary(tally, goal, shape, linear.SAMPLED)
+
+
+def _moments(
+    cell: linear.Integrand, inside: np.ndarray, outside: np.ndarray, kernels: linear.Kernels
+) -> np.ndarray:
+    return cell.mixture.predict(kernels, cell.beta, inside, outside).reshape(2, len(kernels.b), -1)
+
+
+def _from_weights(
+    problem: Problem, x_test: np.ndarray, goal: Goal, effort: Effort, layer_kernels: bool
+) -> Posterior:
+    network, rows, shape = problem.network, problem.examples, (len(x_test), problem.outputs)
+    if problem.betas[0] == math.inf:
+        raise InputError(
+            "This prediction samples the hidden weights, which needs some noise. Give a finite "
+            "beta, such as 1000, or width=None."
+        )
+    count = len(network.hidden_widths) if layer_kernels else 0
+    numbers = 4 * count * rows**2 + (rows + len(x_test)) * (sum(network.hidden_widths) + shape[1])
+    require_memory(
+        500 * numbers * effort.runner.threads,
+        f"Predicting {len(x_test):,} rows with this network",
+        lambda free: "Use fewer rows or threads, or width=None.",
+    )
+    observe = functools.partial(_observed, problem.ys[0], count)
+    goal = goal._replace(rows=np.vstack([problem.x, x_test]), observe=observe)
+    tally = weights.tallies(problem, goal, effort)[0][0]
+    found = _summary(tally, goal, shape, weights.METHOD)
+    if not count:
+        return found
+    size = min(weights.prior_blocks(network, rows, count * rows**2, effort.runner.threads)[0], 512)
+    block = functools.partial(_prior_kernels, problem, effort.streams.child(4), size)
+    prior = total(effort.runner.map(block, range(math.ceil(PRIOR_DRAWS / size)), "Prior kernels"))
+    arrays = prior.means[0], tally.means[0], prior.stderr(1), tally.stderr(1)
+    kernels = [array.ravel()[-count * rows**2 :].reshape(count, rows, rows) for array in arrays]
+    return dataclasses.replace(found, layers=tuple(map(LayerKernel, *kernels)))
+
+
+def _observed(
+    y: np.ndarray, count: int, layers: list[np.ndarray], weights: object, beta: float
+) -> np.ndarray:
+    """Return each draw's mean and mean square on the test rows, then `count` layers' kernels."""
+    mean, variance = Regression(layers[-1], len(y)).predict(y, beta)
+    moments = np.array([mean, variance + mean**2]).reshape(2, len(mean), -1)
+    if not count:
+        return moments
+    kernels = _kernels(layers, len(y))
+    return np.concatenate([moments, [kernels, 0 * kernels]], axis=2)
+
+
+def _kernels(layers: list[np.ndarray], rows: int) -> np.ndarray:
+    grams = [layer[:, :rows] @ layer[:, :rows].swapaxes(1, 2) for layer in layers[1:]]
+    return np.stack(grams, axis=1).reshape(len(grams[0]), -1)
+
+
+def _prior_kernels(problem: Problem, streams: Streams, size: int, index: int) -> Tally:
+    layers = prior_features(problem.network, problem.x, size, streams.generator(index))
+    return Tally.of(np.zeros((size, 1)), _kernels(layers, problem.examples)[None])

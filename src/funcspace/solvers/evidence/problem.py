@@ -1,0 +1,130 @@
+"""What every method takes and returns."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcspace.estimate import Estimate
+from funcspace.machines.inputs import input_vectors
+from funcspace.machines.network import Network
+
+DEFAULT_ERROR = 0.05
+WORK = 2e13  # multiply-adds, a few minutes on one core, unless max_draws says otherwise
+LOG_2PI = math.log(2 * math.pi)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Evidence(Estimate):
+    """An estimate of log Z = log p(y | x), with the mean energy that follows from it."""
+
+    # The energy and its error, or a function that finds them: they can cost as much as log Z.
+    energy: tuple[float, float] | Callable[[], tuple[float, float]] = dataclasses.field(
+        default=(0.0, 0.0), compare=False
+    )
+
+    @property
+    def mean_energy(self) -> float:
+        """−∂ log Z/∂β: the posterior mean of Σ(y − f)²/2, less 1/2β for each target."""
+        return float(self._settled()[0])
+
+    @property
+    def mean_energy_stderr(self) -> float:
+        return float(self._settled()[1])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields by name."""
+        fields = {name: value for name, value in super().to_dict().items() if name != "energy"}
+        return fields | {
+            "mean_energy": self.mean_energy,
+            "mean_energy_stderr": self.mean_energy_stderr,
+        }
+
+    def _settled(self) -> tuple[float, float]:
+        energy = self.energy() if callable(self.energy) else self.energy
+        object.__setattr__(self, "energy", energy)
+        return energy
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settled()
+        return vars(self)
+
+
+Grid = list[list[Evidence]]  # [target][beta]
+
+
+def outside_range(found: Evidence, reason: str) -> Evidence:
+    """Mark an expansion that was asked for by name where it does not hold."""
+    note = f"method={found.method!r} is outside its range: {reason}; use method='auto'"
+    return dataclasses.replace(found, note=note, converged=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Problem:
+    """A network, its rows, targets of shape (grid, examples, outputs), and ascending betas."""
+
+    network: Network
+    x: np.ndarray
+    ys: np.ndarray
+    betas: tuple[float, ...]
+
+    @property
+    def examples(self) -> int:
+        return len(self.x)
+
+    @property
+    def outputs(self) -> int:
+        return self.ys.shape[2]
+
+    @property
+    def load(self) -> float:
+        """Examples over width, summed over layers: the small parameter of wide networks."""
+        return self.examples * sum(1 / width for width in self.network.hidden_widths)
+
+    @functools.cached_property
+    def features(self) -> np.ndarray:
+        """The rows as the first layer sees them; their Gram matrix is K₁."""
+        return input_features(self.network, self.x)
+
+    def for_target(self, index: int) -> "Problem":
+        return dataclasses.replace(self, ys=self.ys[index : index + 1])
+
+
+def scaled_features(network: Network, values: np.ndarray) -> np.ndarray:
+    """Scale a layer's values and add the bias, so that the next weights are N(0, 1)."""
+    features = values * (network.sigma_w / math.sqrt(values.shape[-1]))
+    if not network.sigma_b:
+        return features
+    return np.concatenate([features, np.full_like(features[..., :1], network.sigma_b)], axis=-1)
+
+
+def input_features(network: Network, x: np.ndarray) -> np.ndarray:
+    return scaled_features(network, input_vectors(network.inputs, x))
+
+
+def copying_nodes(network: Network) -> int:
+    """Return the width of layer 0, whose nodes copy inputs, or 0 if there is none."""
+    if not network.random_first_layer or network.width is None:
+        return 0
+    return network.width if isinstance(network.width, int) else network.width[0]
+
+
+def weight_draws(network: Network) -> list[int]:
+    """Return, for each hidden layer, which draw of weights it uses."""
+    layers = range(len(network.hidden_widths))
+    if not network.recurrent:
+        return list(layers)
+    return [0 if network.random_first_layer else min(layer, 1) for layer in layers]
+
+
+def has_own_layers(network: Network) -> bool:
+    """Whether the hidden layers are independent draws on top of the inputs themselves."""
+    draws = weight_draws(network)
+    return not copying_nodes(network) and len(set(draws)) == len(draws)
+
+
+def is_linear(network: Network) -> bool:
+    return network.phi.traits.powers == (1,)

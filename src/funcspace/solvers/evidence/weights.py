@@ -1,0 +1,120 @@
+"""Sampling the hidden weights of any network: from the prior if that will do, else by annealing."""
+
+import functools
+import math
+
+import numpy as np
+
+from funcspace.errors import InputError
+from funcspace.machines.network import Network
+from funcspace.runtime.effort import Effort
+from funcspace.runtime.memory import require_memory
+from funcspace.runtime.streams import Streams
+from funcspace.solvers.evidence.draws import Regression, prior_features, prior_size
+from funcspace.solvers.evidence.problem import WORK, Evidence, Grid, Problem
+from funcspace.solvers.evidence.tally import MIN_EFFECTIVE, Goal, Tally, extended, total
+
+METHOD = "anneal"
+TRIAL_DRAWS = 256
+EVEN_ENOUGH = 0.15  # the least share of prior draws that must be effective
+BLOCK_NUMBERS = 400_000
+
+
+def sampled_evidence(problem: Problem, effort: Effort, goal: Goal) -> Grid:
+    """Return the evidence of every cell. Targets that the prior serves share its draws."""
+    return [
+        [estimate(tally, cell, goal) for cell in cells]
+        for tally, cells in tallies(problem, goal, effort)
+    ]
+
+
+def tallies(problem: Problem, goal: Goal, effort: Effort) -> list[tuple[Tally, list[tuple]]]:
+    """Return, for each target, a tally and the cell in it of each beta."""
+    if problem.betas[-1] == math.inf and problem.examples > 1:
+        raise InputError(
+            "At beta=inf the weights of this finite network are confined to a surface that "
+            "sampling cannot find. Give a finite beta, such as 1000, or width=None."
+        )
+    prior, served = _from_prior(problem, goal, effort.part(0))
+    betas, results = range(len(problem.betas)), []
+    with effort.runner.progress("Annealing" if len(served) > 1 else "") as bar:
+        for k in range(len(served)):
+            if prior is not None and served[k]:
+                results.append((prior, [(k, j) for j in betas]))
+                continue
+            from funcspace.solvers.evidence.annealing import annealed
+
+            tally = annealed(problem.for_target(k), goal, effort.part(1, k))
+            results.append((tally, [(j,) for j in betas]))
+            bar.update((k + 1) / len(served))
+    return results
+
+
+def estimate(tally: Tally, cell: tuple, goal: Goal, method: str = METHOD) -> Evidence:
+    """Return log Z and the energy from one cell of a tally."""
+    cell = (*cell, 0)
+    note = shortcoming(tally, goal, cell)
+    energy = tally.means[0][cell], tally.stderr(1)[cell]
+    value, stderr = tally.log_mean[cell], tally.log_stderr[cell]
+    if tally.effective[cell] < MIN_EFFECTIVE / 4:
+        note += "; log Z is probably too low, and by more than its error"
+    return Evidence(value, stderr, method, "sampled", note, not note, energy)
+
+
+def shortcoming(tally: Tally, goal: Goal, cell: tuple) -> str:
+    """Return why a sampled answer misses its goal, or nothing if it does not."""
+    if goal.shortfall(tally, cell).max() <= 1:
+        return ""
+    return (
+        f"the work allowed ran out at {tally.count:,} draws, worth "
+        f"{tally.effective[cell].min():.0f} of equal weight; raise max_draws or error"
+    )
+
+
+def prior_blocks(network: Network, rows: int, cells: int, threads: int) -> tuple[int, int]:
+    """Return how many prior draws make a block, and how many blocks the default work allows."""
+    numbers = prior_size(network, rows)
+    require_memory(
+        32 * numbers * threads,
+        f"Drawing this network on {rows:,} rows",
+        lambda free: "Use fewer rows or threads; for a wide network, ask for method='1/n'.",
+    )
+    size = min(max(BLOCK_NUMBERS // (numbers + cells), 1), 4096)
+    size = min(size, TRIAL_DRAWS // 2) if rows > 1 else size
+    return size, int(WORK / size / (numbers * (8 * rows + 500) + 2000 * cells + 1e5))
+
+
+def _from_prior(problem: Problem, goal: Goal, effort: Effort) -> tuple[Tally | None, np.ndarray]:
+    """Average over the prior, and say for which targets its weights are even enough."""
+    served = np.zeros(len(problem.ys), bool)
+    # Narrow layers are rarely served, and their annealing is cheap beside a draw in NumPy.
+    if problem.load > 2 and len(problem.ys) == 1:
+        return None, served
+    rows = len(problem.x if goal.rows is None else goal.rows)
+    cells = problem.ys.size * len(problem.betas)
+    size, most = prior_blocks(problem.network, rows, cells, effort.runner.threads)
+    if effort.max_draws is not None:
+        size = min(size, max(effort.max_draws, 2))
+        most = max(effort.max_draws // size, 1)
+    elif most * size < TRIAL_DRAWS:
+        return None, served
+    block = functools.partial(_prior_block, problem, goal.rows, goal.observe, effort.streams, size)
+    first = min(most, math.ceil(TRIAL_DRAWS / size))
+    tally = total(effort.runner.map(block, range(first), "Sampling"))
+    served = (tally.effective >= EVEN_ENOUGH * tally.count).all(axis=(1, 2))
+    if served.any():
+        tally = extended(tally, block, first, most, goal, effort.runner, served)
+    return tally, served & (tally.effective >= EVEN_ENOUGH / 2 * tally.count).all(axis=(1, 2))
+
+
+def _prior_block(
+    problem: Problem, rows: np.ndarray, observe: object, streams: Streams, size: int, index: int
+) -> Tally:
+    x = problem.x if rows is None else rows
+    layers = prior_features(problem.network, x, size, streams.generator(index))
+    regression = Regression(layers[-1][:, : problem.examples], problem.examples)
+    log_fits, energies = regression.fit(problem.ys, problem.betas)[..., None]
+    if not callable(observe):
+        return Tally.of(log_fits, energies[None])
+    values = np.stack([observe(layers, None, beta) for beta in problem.betas], axis=2)
+    return Tally.of(log_fits, values[:, :, None])
