@@ -77,7 +77,9 @@ def test_hidden_layers():
 
 
 def test_the_first_overlap_of_majorities():
-    layers = fs.sample_layers(fs.Circuit("maj3", 1, 2000, "plain"), x=[[0] * 4, [0, 0, 0, 1]], rng=9)
+    layers = fs.sample_layers(
+        fs.Circuit("maj3", 1, 2000, "plain"), x=[[0] * 4, [0, 0, 0, 1]], rng=9
+    )
     # Inputs of overlap 1/2 give 1 − 2 P(at least two of three differ).
     truth = 1 - 2 * (3 * 0.25**2 * 0.75 + 0.25**3)
     assert abs(layers.mean_overlaps[0, 0, 1] - truth) < Z_LIMIT * layers.overlap_stderr[0, 0, 1]

@@ -63,7 +63,9 @@ WIDE_ROWS = np.random.default_rng(0).normal(1, 1, (4, 30))
 def test_matches_the_literal_network(network, rows, path):
     where = {"n": rows} if np.ndim(rows) == 0 else {"x": rows}
     draws = 3000 if network.width == 70 else 30_000
-    assert agree(fs.sample(network, draws=30_000, rng=2, **where), literal_counts(network, rows, draws))
+    assert agree(
+        fs.sample(network, draws=30_000, rng=2, **where), literal_counts(network, rows, draws)
+    )
 
 
 @pytest.mark.parametrize("recurrent", [False, True])
@@ -180,7 +182,10 @@ def test_hidden_layers_match_the_literal_network(recurrent, path):
         flat = np.concatenate([layer[:, 0] for layer in layers], axis=1)
         return flat[:, :, None] * flat[:, None]
 
-    ours, literal = products([*ours.fields.swapaxes(0, 1), ours.outputs[:, None]]), products(literal)
+    ours, literal = (
+        products([*ours.fields.swapaxes(0, 1), ours.outputs[:, None]]),
+        products(literal),
+    )
     error = np.sqrt((ours.var(axis=0) + literal.var(axis=0)) / draws)
     assert (abs(ours.mean(axis=0) - literal.mean(axis=0)) < Z_LIMIT * error).all()
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Counts(Mapping[str, int]):
-    """A mapping from the tables that were drawn, in order of first appearance, to their counts.
+    """A mapping from the tables that were drawn to their counts.
 
     `c[f]` takes a function in any form, and is 0 if it never came up. `a + b` merges two samples.
 
@@ -53,6 +53,11 @@ class Counts(Mapping[str, int]):
     def n(self) -> int | None:
         """The number of variables; None if the sample is on given rows."""
         return self._origin.n
+
+    @property
+    def rows(self) -> np.ndarray | None:
+        """The given rows, with bits turned into spins; None if the sample is on all patterns."""
+        return self._origin.rows
 
     @property
     def patterns(self) -> int:
@@ -137,7 +142,7 @@ class Counts(Mapping[str, int]):
         """
         from funcspace.questions.divergence import theory_on
 
-        log_q, error = theory_on(self, self._origin.rows, theory, effort)
+        log_q, error = theory_on(self, theory, effort)
         return statistics.divergence(self._profile, self.counts, log_q, error)
 
     def complexity(self, measure: str = "lempel_ziv", *, threads: int | None = None) -> np.ndarray:

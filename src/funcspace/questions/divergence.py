@@ -16,9 +16,7 @@ from funcspace.solvers.sampling.patterns import table_rows
 MAX_LOOKED_UP, MAX_SOLVED = 10**6, 20_000  # functions from a distribution, and one by one
 
 
-def theory_on(
-    counts: Any, rows: np.ndarray | None, theory: Any, effort: dict[str, Any]
-) -> tuple[np.ndarray, float]:
+def theory_on(counts: Any, theory: Any, effort: dict[str, Any]) -> tuple[np.ndarray, float]:
     """Return log Q of each function drawn, and the error that Q's own errors put on Σ P log Q."""
     theory = _checked_theory(counts, theory)
     is_small = counts.n is not None and counts.n <= MAX_LISTED
@@ -35,7 +33,7 @@ def theory_on(
     if isinstance(theory, Distribution):
         found = [theory.law.log_probability(function) for function in bits]
     else:
-        found = log_probabilities(theory, list(bits), rows, **effort)
+        found = log_probabilities(theory, list(bits), counts.rows, **effort)
     log_q, errors = np.array([[q.value, q.stderr] for q in found]).T
     shares = counts.counts / counts.draws
     if isinstance(theory, Distribution):

@@ -109,7 +109,8 @@ def _is_model(machine: Any) -> bool:
     if hasattr(machine, "state_dict"):
         raise InputError(
             "A PyTorch module is one model, not a way to draw them. Give "
-            "fs.Network.from_torch(module), or a function model(rng, patterns) that draws new weights."
+            "fs.Network.from_torch(module), or a function model(rng, patterns) that draws new "
+            "weights."
         )
     if isinstance(machine, type) or not (
         callable(machine) or isinstance(machine, Network | Circuit)

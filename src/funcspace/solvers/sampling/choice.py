@@ -16,7 +16,7 @@ PRODUCTS_PER_LEAF = 1e6  # what an exact law may cost, to save a leaf in each of
 def sampler_for(
     machine: Network | Circuit, rows: np.ndarray, n: int | None, runner: Runner
 ) -> Sampler:
-    """Return a sampler on rows of spins or data. They are all patterns of n variables, if n is set."""
+    """Return a sampler on rows of spins or data; `n` is set if they are all its patterns."""
     if machine.depth == 0:  # layer 0 is the same in all machines
         machine = Circuit("and", 0, 1, machine.inputs)
     if isinstance(machine, Circuit):

@@ -26,11 +26,17 @@ from funcspace.solvers.sampling.gates import Program, program
 CHUNK = 1024  # words that go through the gate's program together
 BATCH_WORDS = 4096
 MAX_TREE = 2**24  # leaves of one formula
+SPARE_BITS = 24  # of a word that serves several wires, which are then uniform to a part in 2²⁴
 GATE_SLOT, NOISE_SLOT = 10, 11  # a node's random words: its wires come first
 
 
 class Wiring(NamedTuple):
-    """The top `tree` layers read children of their own; `width` is 0 if it is infinite."""
+    """The shape of a circuit. `width` is 0 if it is infinite.
+
+    Attributes:
+        tree: The number of layers at the top whose nodes read children of their own.
+        fraction: The bits of a word that a node's number leaves free.
+    """
 
     leaves: np.ndarray
     words: int
@@ -38,6 +44,8 @@ class Wiring(NamedTuple):
     width: int
     tree: int
     recurrent: bool
+    fraction: np.uint64
+    wires_per_word: int
 
 
 class Work(NamedTuple):
@@ -46,16 +54,19 @@ class Work(NamedTuple):
     Attributes:
         seeds: The nodes' streams: each level of the tree from the top, then a whole layer.
         starts: Where each of those begins in `seeds`, and where the last ends.
+        own: The stream of the draw to which each place in a layer belongs.
         values: Two layers' outputs, which take turns.
     """
 
     seeds: np.ndarray
     starts: np.ndarray
+    own: np.ndarray
     values: np.ndarray
     registers: np.ndarray
     places: np.ndarray
     random: np.ndarray
     batch: int
+    batch_bits: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,14 +97,18 @@ class CircuitSampler:
             )
         levels.append(circuit.width if circuit.width and tree < depth else 0)
         require_memory(
-            8 * sum(levels) + 2 * max(levels) * inputs[0].nbytes,
+            24 * sum(levels) + 2 * max(levels) * inputs[0].nbytes,
             f"One circuit with {max(levels):,} nodes in a layer",
             lambda free: "Use a smaller width, depth or number of patterns.",
         )
         nodes = sum(levels[:-1]) + levels[-1] * (depth - tree)
         each = 0.4 * gates.arity + 0.03 * gates.registers * inputs[0].nbytes
         each += 4 * words * bool(gates.noise)
-        wiring = Wiring(inputs.ravel(), words, depth, circuit.width or 0, tree, circuit.recurrent)
+        bits = (circuit.width or 2**62).bit_length()
+        wiring = Wiring(
+            inputs.ravel(), words, depth, circuit.width or 0, tree, circuit.recurrent,
+            np.uint64(64 - bits), max(1, (64 - bits - SPARE_BITS) // bits),
+        )  # fmt: skip
         return CircuitSampler(wiring, gates, tuple(levels), len(rows), 5 + nodes * each)
 
     @property
@@ -104,12 +119,13 @@ class CircuitSampler:
         count = span.stop - span.start
         work = self._workspace(count)
         keys = draw_keys(key, slice(span.start, span.stop + -count % work.batch))
-        tables = np.empty((len(keys), self.wiring.words), np.uint64)
+        tables = np.empty(len(keys) * self.wiring.words, np.uint64)
         in_stages(
             lambda start, stop: _advance(self.wiring, self.gates, work, keys, start, stop, tables),
             self.wiring.depth + 1,
             self.cost if len(keys) == work.batch else 0,
         )
+        tables = tables.reshape(len(keys), -1)
         tables[:, -1] &= np.uint64(2 ** ((self.length - 1) % 64 + 1) - 1)
         return tables[:count]
 
@@ -123,11 +139,13 @@ class CircuitSampler:
         return Work(
             aligned_zeros(starts[-1], np.uint64),
             starts,
+            aligned_zeros(batch * max(self.levels), np.uint64),
             aligned_zeros((2, batch * max(self.levels) * words), kind),
             registers,
             aligned_zeros(CHUNK, np.uint32),
-            aligned_zeros(CHUNK, np.uint64),
+            aligned_zeros(max(CHUNK, batch * max(self.levels[:-1])), np.uint64),
             batch,
+            batch.bit_length() - 1,
         )
 
 
@@ -145,7 +163,7 @@ def _advance(
     tables: np.ndarray,
 ) -> None:  # fmt: skip
     """Evaluate some layers of the draws with these keys. The last writes their tables."""
-    words = tables.shape[1]
+    words = wiring.words
     chunk = max(CHUNK // words, 1)
     for first in range(0, len(keys), work.batch):
         if start == 0:
@@ -156,26 +174,43 @@ def _advance(
             for node in range(0, nodes, chunk):
                 _evaluate(wiring, gates, work, layer, level, node, min(chunk, nodes - node))
         for k in range(work.batch * words):
-            tables[first + k // words, k % words] = work.values[wiring.depth % 2, k]
+            tables[first * words + k] = work.values[wiring.depth % 2, k]
 
 
 @borrowing
 def _seed_nodes(wiring: Wiring, arity: int, work: Work, keys: np.ndarray) -> None:
     """Follow the wires down the tree. Node j of a layer has the draw's stream, skipped by j."""
-    seeds, starts, mask, width = work.seeds, work.starts, work.batch - 1, wiring.width
-    for draw in range(work.batch):
-        seeds[draw] = keys[draw]
+    seeds, starts, own, picks = work.seeds, work.starts, work.own, work.random
+    size = work.batch
+    _copy(keys, size, seeds)
+    _copy(keys, size, own)
+    while size < len(own):
+        _copy(own, min(size, len(own) - size), own[size:])
+        size *= 2
     whole = seeds[starts[-2] :]
     for k in range(len(whole)):
-        whole[k] = keys[k] if k <= mask else skip(at(whole, k - work.batch), 1)
+        whole[k] = skip(own[k], k >> work.batch_bits)
     for level in range(wiring.tree):
-        count = starts[level + 1] - starts[level]
+        count, parents = starts[level + 1] - starts[level], seeds[starts[level] :]
         for wire in range(arity):
-            parents, children = seeds[starts[level] :], seeds[starts[level + 1] + wire * count :]
-            index = _index(wiring, wiring.depth - level, wire)
+            children = seeds[starts[level + 1] + wire * count :]
+            _pick(wiring, parents, wiring.depth - level, wire, count, picks)
             for k in range(count):
-                bits = word(parents[k], index)
-                children[k] = skip(at(keys, k & mask), below(bits, width)) if width else bits
+                children[k] = (
+                    skip(own[k], picks[k] >> wiring.fraction) if wiring.width else picks[k]
+                )
+
+
+@inlined
+def _pick(wiring: Wiring, seeds: Any, layer: int, wire: int, count: int, picks: Any) -> None:
+    """Choose where a wire leads, as a fixed-point number whose fraction serves the next wire."""
+    if wire % wiring.wires_per_word == 0:
+        index = _index(wiring, layer, wire)
+        for k in range(count):
+            picks[k] = word(seeds[k], index)
+    mask, width = ~(~np.uint64(0) << wiring.fraction), np.uint64(wiring.width)
+    for k in range(count if width else 0):
+        picks[k] = (picks[k] & mask) * width
 
 
 @borrowing
@@ -183,7 +218,7 @@ def _evaluate(
     wiring: Wiring, gates: Program, work: Work, layer: int, level: int, first: int, count: int
 ) -> None:
     """Compute the outputs of `count` nodes of a layer."""
-    registers, places, words = work.registers, work.places, wiring.words
+    registers, places, picks, words = work.registers, work.places, work.random, wiring.words
     seeds, size = work.seeds[work.starts[level] + first :], count * words
     below_it, out = work.values[1 - layer % 2], work.values[layer % 2, first * words :]
     if layer == 0:
@@ -196,10 +231,10 @@ def _evaluate(
             children = wire * (work.starts[level + 1] - work.starts[level]) + first
             _copy(below_it[children * words :], size, registers[wire])
         else:
-            index, batch = _index(wiring, layer, wire), np.uint32(work.batch)
+            _pick(wiring, seeds, layer, wire, count, picks)
+            shift, mask = wiring.fraction - np.uint64(work.batch_bits), np.uint64(work.batch - 1)
             for k in range(count):
-                node = below(word(seeds[k], index), wiring.width)
-                places[k] = np.uint32(node) * batch + np.uint32((first + k) & (work.batch - 1))
+                places[k] = (picks[k] >> shift & ~mask) | (np.uint64(first + k) & mask)
             _gather(below_it, places, count, words, registers[wire])
     if len(gates.entries):
         _choose_gates(gates, work, seeds, _index(wiring, layer, GATE_SLOT), count, words)
@@ -226,8 +261,8 @@ def _gather(source: Any, places: Any, count: int, words: int, out: Any) -> None:
         for k in range(count):
             out[k] = source[places[k]]
     else:
-        for k in range(count):
-            for part in range(words):
+        for part in range(words):
+            for k in range(count):
                 out[np.uint64(k * words + part)] = at(source, places[k] * words + part)
 
 

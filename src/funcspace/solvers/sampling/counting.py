@@ -10,7 +10,7 @@ from funcspace.runtime.runner import Runner
 from funcspace.solvers.sampling.blocks import Sampler, batches, in_blocks
 from funcspace.solvers.sampling.tally import Tally
 
-FEW_BITS = 16  # up to here, a block counts its own draws and hands back less
+SHORT = 16  # bits in a table, up to which a block counts into a cell for each
 # The nanoseconds of work allowed without `max_draws`: by default, and if an error is asked for.
 BUDGET, ASKED_BUDGET = 1.5e10, 2e11
 
@@ -26,12 +26,12 @@ def count_into(
 def _count_block(
     sampler: Sampler, key: np.uint64, span: slice
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    if sampler.free_bits > FEW_BITS:
-        return np.concatenate(list(batches(sampler, key, span))), None
-    tally = new_tally(sampler)
-    for tables in batches(sampler, key, span):
-        tally.add(tables)
-    return tally.tables, tally.counts
+    tables = np.concatenate(list(batches(sampler, key, span)))
+    if sampler.length > SHORT or len(tables) < 2**sampler.length:
+        return tables, None
+    counts = np.bincount(tables[:, 0].view(np.int64))
+    seen = np.flatnonzero(counts)
+    return seen.view(np.uint64)[:, None], counts[seen]
 
 
 def new_tally(sampler: Sampler, draws: float = np.inf) -> Tally:

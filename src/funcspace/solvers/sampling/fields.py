@@ -188,13 +188,7 @@ def _weighted_sums(plan: Plan, work: Work, slot: int, layer: int, gain: float, k
     if layer >= plan.first_spins:
         _spin_overlaps(states, work.spins[slot], work, top, plan.patterns, nodes)
     else:
-        for row in range(0, top + plan.patterns, 4):
-            for a in range(
-                max(row - top, 0), plan.patterns if row % height < plan.patterns else 0, 4
-            ):
-                gram_block(
-                    states, row, top + a, step, padded(nodes, PAD), work.gram, row * height + a, height
-                )  # fmt: skip
+        _overlaps(states, work, top, plan.patterns, nodes)
     rank = _extend_factor(work, factor, pivots, biases, known, top, plan.patterns)
     for k in range(known, rank):
         key = fill_normal(key, normals[k * step :], padded(width, PAD))
@@ -224,6 +218,18 @@ def _prepare(plan: Plan, work: Work, slot: int, layer: int, top: int, gain: floa
                 states[np.uint64(row + node)] *= factor
         work.biases[slot, top + a], work.excess[slot, a] = bias, excess
         work.log_scales[slot, a] = following
+
+
+@inlined
+def _overlaps(states: Any, work: Work, top: int, patterns: int, nodes: int) -> None:
+    """Fill `gram` with the products of this layer's rows with themselves and all earlier ones."""
+    height, count = work.height, padded(nodes, PAD)
+    for start in range(0, top + 1, height):
+        for row in range(start, start + patterns, 4):
+            for a in range(max(row - top, 0), patterns, 4):
+                gram_block(
+                    states, row, top + a, work.step, count, work.gram, row * height + a, height
+                )
 
 
 @inlined

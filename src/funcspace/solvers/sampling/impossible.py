@@ -28,7 +28,10 @@ def proofs(
         return {}
     part = Labelled(problem.rows, problem.bits[doubted], problem.n)
     brief = dataclasses.replace(effort, error=1.0, max_draws=64)
-    found = (_in_circuit if isinstance(machine, Circuit) else _in_network)(machine, part, brief)
+    if isinstance(machine, Circuit):
+        found = _in_circuit(machine, part, brief)
+    else:
+        found = _in_network(machine, part, brief)
     return {int(f): proof for f, proof in zip(doubted, found, strict=False) if proof is not None}
 
 
@@ -42,7 +45,7 @@ def _in_network(network: Network, part: Labelled, effort: Effort) -> list[Estima
     answers: list[Estimate | None] = [None] * len(found)
     for f in np.flatnonzero([estimate.value == -np.inf for estimate in found]):
         if _can_die(network):
-            # Zero fields give bit 0, so a relation among the patterns of bit 0 alone proves nothing.
+            # Zero fields give bit 0, so a relation among patterns of bit 0 alone proves nothing.
             zeros = Labelled(part.rows, np.where(part.bits[f, None], OPEN, 0).astype(np.uint8))
             if log_probabilities(wide, zeros, [wide.depth], effort)[0][0].value == -np.inf:
                 continue

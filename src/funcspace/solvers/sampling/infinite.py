@@ -81,12 +81,9 @@ def _fill_fields(
     for group in range(len(keys)):
         fill_normal(word(keys[group], 0), normals, len(normals))
         for strip in range(len(ranks)):
-            first, top = 2 * PAD * strip, group * GROUP * columns
-            count = min(2 * PAD, columns - first)
-            multiply(
-                normals, np.int64(0), np.int64(GROUP), factor, first, fields, top + first, columns,
-                np.int64(GROUP), ranks[strip], count,
-            )  # fmt: skip
+            first, rank = 2 * PAD * strip, ranks[strip]
+            to, count = group * GROUP * columns + first, min(2 * PAD, columns - first)
+            multiply(normals, 0, GROUP, factor, first, fields, to, columns, GROUP, rank, count)
 
 
 def _first_layer(network: Network, rows: np.ndarray, runner: Runner) -> np.ndarray:

@@ -45,7 +45,9 @@ def planned(network: Network, vectors: np.ndarray, *, precise: bool = False) -> 
     columns, log_scales = _moderated(vectors)
     if not (copies or uniform) and len(columns) > len(vectors):
         # Normal weights see only the overlaps, which fewer coordinates can hold.
-        columns = np.linalg.qr(columns, mode="r") * math.sqrt(len(vectors) / len(columns))
+        columns = np.asarray(np.linalg.qr(columns, mode="r")) * math.sqrt(
+            len(vectors) / len(columns)
+        )
     inputs = np.zeros((len(columns), padded(len(vectors), PAD)), "f4" if single else "f8")
     inputs[:, : len(vectors)] = columns
     hidden = network.hidden_widths

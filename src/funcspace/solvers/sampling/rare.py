@@ -43,7 +43,7 @@ def estimates(
     possible = np.isfinite(log_p)
     full_rank = sampler.plan.widths[-2] >= len(first)
     guided = (tries.sum(axis=1) < FEW_TRIES * possible.sum(axis=1)) & full_rank
-    answers = {}
+    answers: dict[int, Estimate | None] = {}
     # If no readout got through, layers do no better than counting, which costs less.
     for group, steer in ((guided, True), (~guided & possible.any(axis=1), False)):
         if group.any():
@@ -113,7 +113,5 @@ def _estimate(
             "too low and its error unknown. Raise max_draws, or use a wider network."
         )
         return Estimate(value, math.inf, METHOD, "approximate", note, False)
-    note = f"It took {draws:,.0f} hidden layers. Raise max_draws, or allow more error." * bool(
-        short
-    )
-    return Estimate(value, math.sqrt(variance), METHOD, "sampled", note, not short)
+    note = f"It took {draws:,.0f} hidden layers. Raise max_draws, or allow more error."
+    return Estimate(value, math.sqrt(variance), METHOD, "sampled", note if short else "", not short)

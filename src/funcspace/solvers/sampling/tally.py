@@ -62,13 +62,11 @@ class Tally:
     def add(self, tables: np.ndarray, counts: np.ndarray | None = None) -> "Tally":
         """Count tables, once each or so many times."""
         counts = np.ones(len(tables), np.int64) if counts is None else counts
-        for span in spans(len(tables), CHUNK):
-            while span.start < span.stop:
-                self._reserve(min(span.stop - span.start, max(len(self) // 8, 2**12)))
-                done = _add(
-                    tables[span], counts[span], self._index(), self._tables, self._counts, self._size
-                )  # fmt: skip
-                span = slice(span.start + done, span.stop)
+        done = 0
+        while done < len(tables):
+            self._reserve(min(len(tables) - done, max(len(self) // 8, 2**12)))
+            span, slots = slice(done, done + CHUNK), self._index()
+            done += _add(tables[span], counts[span], slots, self._tables, self._counts, self._size)
         return self
 
     def find(self, tables: np.ndarray) -> np.ndarray:
@@ -91,7 +89,7 @@ class Tally:
         values, sizes = self.levels()
         if not (count and len(values)):
             return np.zeros(0, np.int64)
-        least = values[min(np.searchsorted(np.cumsum(sizes), count), len(values) - 1)]
+        least = values[min(int(np.searchsorted(np.cumsum(sizes), count)), len(values) - 1)]
         best = np.zeros(0, np.int64)
         for span in spans(len(self), max(count, CHUNK)):
             best = np.r_[best, span.start + np.flatnonzero(self.counts[span] >= least)]
@@ -143,7 +141,7 @@ def _hash(tables: Any, row: Any) -> Any:
 
 
 @inlined
-def _search(tables: Any, row: Any, hashed: Any, slots: Any, known: Any) -> tuple[Any, int]:
+def _search(tables: Any, row: Any, hashed: Any, slots: Any, known: Any) -> tuple[Any, Any]:
     """Return a table's slot and its place among the known ones, or a free slot and −1."""
     mask = np.uint64(len(slots) - 1)
     slot, tag = hashed & mask, (hashed >> np.uint64(32)) & ~mask

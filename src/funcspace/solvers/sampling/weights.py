@@ -109,8 +109,18 @@ def advance(
                         store(outputs, draw * columns + a, total)
                 else:
                     multiply(
-                        weights, place, count, states, source, states, to, step, count, inner, columns
-                    )  # fmt: skip
+                        weights,
+                        place,
+                        count,
+                        states,
+                        source,
+                        states,
+                        to,
+                        step,
+                        count,
+                        inner,
+                        columns,
+                    )
                     activate(phi, states, to, count * step, gain)
 
 

@@ -1,0 +1,154 @@
+"""Drawing and counting, beside batched JAX, PyTorch and NumPy that draw every weight and wire."""
+
+import functools
+import math
+
+import numpy as np
+
+import funcspace as fs
+from benchmarks.case import Case
+from funcspace.boolean.complexity import packed_tables
+from funcspace.boolean.patterns import spin_patterns
+from funcspace.machines.inputs import input_vectors, leaves
+
+
+def counted(bits):
+    packed = np.packbits(np.concatenate(bits), axis=1)
+    size = packed.shape[1]
+    return np.unique(
+        packed.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}"), return_counts=True
+    )
+
+
+def forward(network, x, normal, phi):
+    """Return the output fields; normal(layer, shape) gives a layer's standard weights."""
+    for layer, width in enumerate([*network.hidden_widths, 1]):
+        if layer < 2 or not network.recurrent:
+            weights = normal(layer, (x.shape[-1] + 1, width))
+        x = phi(x) if layer else x
+        own = weights[..., :width]
+        x = x @ own[..., :-1, :] * (network.sigma_w / math.sqrt(x.shape[-1]))
+        x = x + network.sigma_b * own[..., -1:, :] if network.sigma_b else x
+    return x[..., 0]
+
+
+def with_jax(network, n, draws, batch):
+    import jax
+
+    x = jax.numpy.asarray(input_vectors(network.inputs, spin_patterns(n)), "float32")
+
+    def one(key):
+        def normal(layer, shape):
+            return jax.random.normal(jax.random.fold_in(key, layer), shape)
+
+        return forward(network, x, normal, network.phi.value) < 0
+
+    many = jax.jit(lambda seed: jax.vmap(one)(jax.random.split(jax.random.key(seed), batch)))
+    return lambda: counted([many(seed) for seed in range(draws // batch)])
+
+
+def with_torch(network, n, draws, batch):
+    import torch
+
+    torch.set_num_threads(1)
+    x = torch.tensor(input_vectors(network.inputs, spin_patterns(n)), dtype=torch.float32)
+    phi = {"relu": torch.relu_, "sign": torch.sign}.get(network.activation, torch.tanh_)
+
+    def many():
+        return (forward(network, x, lambda _, shape: torch.randn(batch, *shape), phi) < 0).numpy()
+
+    return lambda: counted([many() for _ in range(draws // batch)])
+
+
+def packed_majorities(circuit, n, draws, batch):
+    rng, width = np.random.default_rng(0), circuit.width
+    inputs = packed_tables(leaves(circuit.inputs, spin_patterns(n)))
+    inputs = inputs[:, 0].astype(np.uint16) if n <= 4 else inputs
+    starts = (width * np.arange(batch, dtype=np.int32))[:, None]
+
+    def many():
+        values = inputs[rng.integers(len(inputs), size=batch * width, dtype=np.uint8)]
+        for layer in range(circuit.depth):
+            nodes = 1 if layer == circuit.depth - 1 else width
+            wires = starts + rng.integers(width, size=(3, batch, nodes), dtype=np.int32)
+            a, b, c = values.take(wires.reshape(3, -1), axis=0)
+            values = (a & b) | (c & (a | b))
+        return values
+
+    return lambda: np.unique(
+        np.concatenate([many() for _ in range(draws // batch)]), axis=0, return_counts=True
+    )
+
+
+def cholesky_draws(network, n, draws, batch):
+    rng = np.random.default_rng(0)
+
+    def work():
+        factor = np.linalg.cholesky(fs.kernel(network, spin_patterns(n))).T.astype(np.float32)
+        shape = (batch, 2**n)
+        return counted(
+            [rng.standard_normal(shape, "f4") @ factor < 0 for _ in range(draws // batch)]
+        )
+
+    return work
+
+
+PEERS = {
+    with_jax: "JAX vmap",
+    with_torch: "torch.bmm",
+    packed_majorities: "packed NumPy",
+    cholesky_draws: "NumPy",
+}
+
+
+def case(name, machine, n, draws, peer, peer_draws, batch, target=2.0, slow=False):
+    return Case(
+        f"sample {name}, n = {n}, {draws:,} draws",
+        lambda threads: lambda: fs.sample(machine, n, draws, rng=0, threads=threads),
+        functools.partial(peer, machine, n, peer_draws, batch),
+        PEERS[peer],
+        target,
+        draws / peer_draws,
+        slow,
+    )
+
+
+SMALL = fs.Network(3, "relu", 40)
+SIGN = fs.Network(8, "sign", 1000, inputs="bias")
+SHARED = SIGN.replace(recurrent=True)
+CASES = [
+    case("7-40-40-1 ReLU", SMALL, 7, 100_000, with_torch, 12_800, 32, 3),
+    case("7-40-40-1 ReLU against JAX", SMALL, 7, 100_000, with_jax, 12_800, 128, 3, slow=True),
+    case("sign 8 × 1000", SIGN, 2, 20_000, with_torch, 8, 1, 1000),
+    case("sign 8 × 1000", SIGN, 4, 5000, with_torch, 8, 1, 200),
+    case("recurrent sign 8 × 1000", SHARED, 2, 10_000, with_torch, 32, 1, 130),
+    case("recurrent sign 8 × 1000", SHARED, 4, 2500, with_torch, 32, 1, 25),
+    case(
+        "MAJ3 10 × 100", fs.Circuit("maj3", 10, 100), 4, 400_000, packed_majorities, 20_000, 200, 8
+    ),
+    case(
+        "MAJ3 10 × 1000", fs.Circuit("maj3", 10, 1000), 4, 50_000, packed_majorities, 2000, 20, 12
+    ),
+]
+# Neighbours of those, which show that there is no cliff.
+CASES += [
+    case(*arguments, slow=True)
+    for arguments in [
+        ("ReLU 4 × 4", fs.Network(4, "relu", 4), 2, 10**6, with_torch, 10**5, 2000),
+        ("tanh 10 × 100", fs.Network(10, "tanh", 100), 5, 10_000, with_torch, 500, 10),
+        ("ReLU 4 × 200", fs.Network(4, "relu", 200), 7, 2000, with_torch, 200, 2),
+        ("ReLU 3 × 300", fs.Network(3, "relu", 300), 10, 200, with_torch, 50, 1),
+        ("recurrent ReLU 50 × 100", fs.Network(50, "relu", 100, recurrent=True), 2, 2000, with_torch, 400, 20),
+        ("own tanh 3 × 40", fs.Network(3, np.tanh, 40, sigma_b=0.1), 7, 20_000, with_torch, 6400, 32),
+        ("MAJ3 10 × 100", fs.Circuit("maj3", 10, 100), 10, 20_000, packed_majorities, 2000, 20),
+        ("infinite ReLU", fs.Network(4), 4, 10**7, cholesky_draws, 10**6, 10_000),
+        ("infinite ReLU", fs.Network(4), 10, 20_000, cholesky_draws, 20_000, 1000),
+    ]
+]  # fmt: skip
+CASES.append(
+    Case(
+        "sample 7-40-40-1 ReLU, a hundred million draws",
+        lambda threads: lambda: fs.sample(SMALL, 7, 10**8, rng=0, threads=threads),
+        slow=True,
+    )
+)

@@ -1,0 +1,142 @@
+"""Draw random machines and count the functions that they compute."""
+
+import argparse
+import functools
+from typing import Any
+
+import funcspace as fs
+from funcspace.cli import data_flags, flags
+from funcspace.cli.output import Output, save_figure
+from funcspace.errors import InputError
+from funcspace.runtime.files import replacing
+
+COLUMNS = ("function", "count", "probability", "stderr", "low95", "high95")
+CSV_CHUNK = 2**14
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_patterns(parser)
+    add = parser.add_argument
+    add("--draws", type=flags.whole, help="default: 1e5; Ctrl-C keeps what has been drawn")
+    add("--top", type=flags.whole, help="how many functions to list (default: 10; all in --csv)")
+    add("--function", "-f", action="append", help="list this table or expression; repeat for more")
+    add("--kl", action="store_true", help="give the KL divergence from infinite width")
+    add("--complexity", nargs="?", const="lempel_ziv", metavar="MEASURE",
+        help="add lempel_ziv (the default), phrases, entropy or sensitivity")  # fmt: skip
+    add("--plot", metavar="FILE", help="draw probability against rank, or against --complexity")
+    add("--out", metavar="FILE.npz", help="save all the counts")
+    add("--load", action="extend", nargs="+", metavar="FILE.npz",
+        help="merge saved counts; with --draws, draw that many more")  # fmt: skip
+    flags.add_effort(parser)
+    flags.add_machine(parser)
+    data_flags.add_data(parser, required=False)
+
+
+def add_patterns(parser: argparse.ArgumentParser) -> None:
+    flags.add_variables(parser, required=False)
+    flags.add_rows(parser)
+
+
+def patterns(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    """Return `n` or `x` as a keyword, and the notes on reading a file."""
+    if [args.n, args.x, args.data].count(None) != 2:
+        raise InputError("Give the rows in one way: -n for all patterns, --x, or --data FILE.")
+    if args.data:
+        data = data_flags.data(args, need_target=False)
+        return {"x": data.x}, list(data.notes)
+    return {"n": args.n, "x": args.x}, []
+
+
+def run(args: argparse.Namespace) -> Output:
+    from funcspace import checks
+
+    shown = 10 if args.top is None else checks.integer("--top", args.top)
+    counts, notes = _counts(args)
+    if args.out:
+        counts.save(args.out)
+    scores = counts.complexity(args.complexity, threads=args.threads) if args.complexity else None
+    if args.csv:
+        _write_csv(args.csv, counts, args.top, args.complexity, scores)
+        args.csv = None  # written here, since millions of rows must not all be held as text
+    if args.plot:
+        figure = counts.plot_complexity(args.complexity) if args.complexity else counts.plot()
+        save_figure(figure, args.plot)
+    data, lines = counts.to_dict(shown), _summary(counts)
+    rows = [_row(counts, f) for f in args.function or [entry["function"] for entry in data["top"]]]
+    if args.function:
+        data["functions"] = {f: counts[f] for f in args.function}
+    elif scores is not None:
+        for entry, row, score in zip(data["top"], rows, scores[counts.ranking(shown)], strict=True):
+            entry[args.complexity] = float(score)
+            row.append(float(score))
+    if args.kl:
+        data["kl"], line = _divergence(counts, args.threads)
+        lines.append(line)
+    notes += filter(None, [counts.entropy.note])
+    columns = ["function", "count", "probability", "95% interval", args.complexity or ""]
+    return Output(data, lines, columns, rows, notes=notes, interrupted=counts.interrupted)
+
+
+def _row(counts: Any, function: str) -> list[Any]:
+    low, high = counts.interval(function)
+    return [function, counts[function], counts.probability(function), f"{low:.3g} to {high:.3g}"]
+
+
+def _divergence(counts: Any, threads: int | None) -> tuple[Any, str]:
+    try:
+        kl = counts.kl(threads=threads)
+    except InputError as cause:  # the draws may have taken hours, so report them anyway
+        return None, f"No KL divergence. {cause}"
+    return kl, f"KL divergence from infinite width: {kl} nats ({kl.note.rstrip('.')})."
+
+
+def _counts(args: argparse.Namespace) -> tuple[Any, list[str]]:
+    """Load and draw what is asked for, after the checks that could otherwise waste a long run."""
+    saved = [fs.Counts.load(path) for path in args.load or ()]
+    is_described = bool(args.machine or flags.machine_fields(args))
+    if saved and not (is_described or args.draws is not None or args.error):
+        return saved[0].merge(*saved[1:]), []
+    machine = flags.machine(args) if is_described or not saved else saved[0].machine
+    if machine is None:
+        raise InputError(f"{args.load[0]} holds no machine to draw from. Describe it with flags.")
+    if saved and [args.n, args.x, args.data] == [None] * 3:
+        where, notes = {"n": saved[0].n, "x": saved[0].rows}, []
+    else:
+        where, notes = patterns(args)
+    if saved or args.function or args.complexity:
+        trial = fs.sample(machine, draws=1, rng=args.seed, **where)
+        trial.merge(*saved)
+        trial.complexity(args.complexity or "entropy")
+        for function in args.function or ():
+            trial.probability(function)
+    counts = fs.sample(machine, draws=args.draws, keep_partial=True, **where, **flags.effort(args))
+    return counts.merge(*saved) if saved else counts, notes
+
+
+def _summary(counts: Any) -> list[str]:
+    return [
+        counts.description,
+        f"{'Interrupted after ' * counts.interrupted}{counts.draws:,} draws: "
+        f"{len(counts):,} different functions.",
+        f"Entropy: {counts.entropy} nats. Probability of the functions not seen: {counts.unseen}.",
+    ]
+
+
+def _write_csv(path: str, counts: Any, top: int | None, measure: str | None, scores: Any) -> None:
+    from funcspace.runtime.runner import spans
+    from funcspace.solvers.sampling import statistics
+
+    @functools.cache
+    def figures(count: int) -> str:
+        p = statistics.frequency(count, counts.draws)
+        cells = count, p.value, p.stderr, *statistics.interval(count, counts.draws, 0.95)
+        return ",".join(map(repr, cells))
+
+    ranking = counts.ranking(len(counts) if top is None else top)
+    with replacing(path) as file:
+        file.write(",".join(filter(None, [*COLUMNS, measure])).encode() + b"\n")
+        for span in spans(len(ranking), CSV_CHUNK):
+            places = ranking[span]
+            cells = [counts.tables(places), map(figures, counts.counts[places].tolist())]
+            cells += [map(repr, scores[places].tolist())] if measure else []
+            file.write("\n".join(map(",".join, zip(*cells, strict=True))).encode() + b"\n")
