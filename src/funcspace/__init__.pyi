@@ -7,8 +7,11 @@ from .machines.circuit import Circuit as Circuit
 from .machines.files import load_machine as load_machine
 from .machines.network import Network as Network
 from .questions.bound import bound as bound
+from .questions.completions import Completions as Completions
+from .questions.completions import completions as completions
 from .questions.complexity import complexity as complexity
 from .questions.counts import Counts as Counts
+from .questions.density import Density as Density
 from .questions.distribution import Distribution as Distribution
 from .questions.distribution import distribution as distribution
 from .questions.entropy import entropy as entropy
@@ -33,6 +36,8 @@ from .questions.spectrum import spectrum as spectrum
 from .questions.train import Training as Training
 from .questions.train import train as train
 from .questions.tune import tune as tune
+from .questions.widths import ByWidth as ByWidth
+from .questions.widths import evidence_by_width as evidence_by_width
 from .reports.report import report as report
 from .sweeps.sweep import sweep as sweep
 
