@@ -16,9 +16,7 @@ from funcspace.numerics.lanes import filled, load, store
 from funcspace.runtime.compiled import compiled, inlined
 
 LANES = 8
-TILE = 128  # columns moved between rows and lanes at a time, to stay in the nearest cache
 NEGLIGIBLE = -46.0  # a term's logarithm below the largest term's
-_PRODUCTS, _LARGEST, _EXPONENTIALS = range(3)
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 
@@ -78,53 +76,67 @@ def _add_into(total: np.ndarray, terms: np.ndarray, in_logs: bool) -> None:
             total[i] += terms[i]
 
 
-@inlined
-def _sweep(work: np.ndarray, at: Any, columns: Columns, mode: int) -> None:
-    """Go through all column edges. `at` locates source, operand, totals and largest terms."""
-    outer, inner, starts = columns.outer, columns.inner, columns.starts
-    for edge in range(len(outer)):
-        source, operand = at[0] + outer[edge, 0], at[1] + outer[edge, 1]
+@compiled
+def _products(work: np.ndarray, at: Any, columns: Columns) -> None:
+    """Add eight row edges' products to their totals. `at` locates source, operand and totals."""
+    outer, inner, starts, _, sums = columns
+    for j in range(len(sums)):
+        both = load(work, at[1] + sums[j, 1]) + load(work, at[1] + sums[j, 2])
+        store(work, at[1] + sums[j, 0], both)
+    last = len(outer) - 1
+    for e in range(0, len(outer), 4):  # four outer edges share the inner edges' bookkeeping
+        f, g, h = min(e + 1, last), min(e + 2, last), min(e + 3, last)
+        sources = (outer[e, 0], outer[f, 0], outer[g, 0], outer[h, 0])
+        operands = (outer[e, 1], outer[f, 1], outer[g, 1], outer[h, 1])
         for group in range(len(starts) - 1):
-            target = outer[edge, 2] + LANES * group
-            total, largest = load(work, at[2] + target), load(work, at[3] + target)
+            t0 = t1 = t2 = t3 = filled(work, 0.0)
             for j in range(starts[group], starts[group + 1]):
-                a, b = load(work, source + inner[j, 0]), load(work, operand + inner[j, 1])
-                if mode == _PRODUCTS:
-                    total += a * b
-                elif mode == _LARGEST:
-                    largest = _larger(a + b, largest)
-                else:
-                    total += _exp_lanes(work, a + b - largest)
-            if mode == _LARGEST:
-                store(work, at[3] + target, largest)
-            else:
-                store(work, at[2] + target, total)
+                a, b = at[0] + inner[j, 0], at[1] + inner[j, 1]
+                t0 += load(work, a + sources[0]) * load(work, b + operands[0])
+                t1 += load(work, a + sources[1]) * load(work, b + operands[1])
+                t2 += load(work, a + sources[2]) * load(work, b + operands[2])
+                t3 += load(work, a + sources[3]) * load(work, b + operands[3])
+            place = at[2] + LANES * group
+            _deposit(work, place + outer[e, 2], t0, True)
+            _deposit(work, place + outer[f, 2], t1, f > e)
+            _deposit(work, place + outer[g, 2], t2, g > f)
+            _deposit(work, place + outer[h, 2], t3, h > g)
+
+
+@inlined
+def _deposit(work: np.ndarray, place: int, total: Any, wanted: bool) -> None:
+    if wanted:
+        store(work, place, load(work, place) + total)
 
 
 @compiled
-def _multiply(work: np.ndarray, at: Any, columns: Columns, in_logs: bool) -> None:
-    """Fill the totals of eight row edges."""
+def _log_products(work: np.ndarray, at: Any, columns: Columns) -> None:
+    """Do the same in logarithms, to totals of zero: find each largest term, then sum ratios."""
+    outer, inner, starts, _, sums = columns
     size = at[3] - at[2]
-    for i in range(0, size, LANES):
-        store(work, at[2] + i, filled(work, 0.0))
-    sums = columns.sums
-    if not in_logs:
-        for j in range(len(sums)):
-            both = load(work, at[1] + sums[j, 1]) + load(work, at[1] + sums[j, 2])
-            store(work, at[1] + sums[j, 0], both)
-        _sweep(work, at, columns, _PRODUCTS)
-        return
     for j in range(len(sums)):
         a, b = load(work, at[1] + sums[j, 1]), load(work, at[1] + sums[j, 2])
         top = _larger(a, b)
         store(work, at[1] + sums[j, 0], top + _log_lanes(_exp_lanes(work, a - top + (b - top))))
     for i in range(0, size, LANES):
         store(work, at[3] + i, filled(work, -np.inf))
-    _sweep(work, at, columns, _LARGEST)
-    _sweep(work, at, columns, _EXPONENTIALS)
-    totals, largest = work[at[2] : at[3]], work[at[3] : at[3] + size]
+    for summing in range(2):
+        for edge in range(len(outer)):
+            source, operand = at[0] + outer[edge, 0], at[1] + outer[edge, 1]
+            for group in range(len(starts) - 1):
+                target = outer[edge, 2] + LANES * group
+                total, largest = load(work, at[2] + target), load(work, at[3] + target)
+                for j in range(starts[group], starts[group + 1]):
+                    term = load(work, source + inner[j, 0]) + load(work, operand + inner[j, 1])
+                    if summing:
+                        total += _exp_lanes(work, term - largest)
+                    else:
+                        largest = _larger(term, largest)
+                store(work, at[2] + target, total)
+                store(work, at[3] + target, largest)
+    totals, tops = work[at[2] : at[3]], work[at[3] : at[3] + size]
     for i in range(size):
-        totals[i] = largest[i] + log(totals[i])
+        totals[i] = tops[i] + log(totals[i])
 
 
 @inlined
@@ -150,10 +162,26 @@ def _is_possible(table: np.ndarray, row: int, known: np.ndarray, zero: float) ->
 
 
 @compiled
+def _live_edges(
+    source: np.ndarray, operand: np.ndarray, rows: np.ndarray, known: np.ndarray, zero: float
+) -> np.ndarray:
+    """Return the indices of the row edges that carry any probability."""
+    live, count = np.empty(len(rows), np.int64), 0
+    for index in range(len(rows)):
+        if _is_possible(source, rows[index, 0], known[len(operand) :], zero):
+            ignored = free = rows[index, 2]
+            while free and not _is_possible(operand, rows[index, 1] | free, known, zero):
+                free = (free - 1) & ignored
+            live[count] = index
+            count += _is_possible(operand, rows[index, 1] | free, known, zero)
+    return live[:count]
+
+
+@compiled
 def _marginal(
     operand: np.ndarray, edge: np.ndarray, known: np.ndarray, total: np.ndarray, in_logs: bool
-) -> bool:
-    """Sum the operand's rows that an edge accepts, and tell whether there were any."""
+) -> None:
+    """Sum the operand's rows that an edge accepts, times the edge's weight."""
     zero = -np.inf if in_logs else 0.0
     found, free = False, edge[2]
     while True:
@@ -166,8 +194,19 @@ def _marginal(
                     total[i] = operand[row, i]
             found = True
         if free == 0:
-            return found
+            break
         free = (free - 1) & edge[2]
+    weight = math.log(edge[4]) if in_logs else edge[4]
+    for i in range(len(total)):
+        total[i] = total[i] + weight if in_logs else total[i] * weight
+
+
+@compiled
+def _unload(lane: np.ndarray, row: np.ndarray, spare: np.ndarray, in_logs: bool) -> None:
+    for i in range(len(row)):
+        spare[i] = lane[LANES * i]
+        lane[LANES * i] = 0.0
+    _add_into(row, spare, in_logs)
 
 
 @compiled
@@ -181,44 +220,33 @@ def contract(
 ) -> None:
     """Add to `target` what the row edges make of `source` on reading `operand`.
 
-    A row edge is (source row, operand's bits, bits that it ignores, target row, weight).
+    A row edge is (source row, operand's bits, bits that it ignores, target row, weight). Each
+    lane takes a run of them, and moves a source or a target row only when it changes.
     """
+    known = np.zeros(len(operand) + len(source), np.int8)
+    live = _live_edges(source, operand, rows, known, -np.inf if in_logs else 0.0)
     width, depth = source.shape[1], target.shape[1]
     size = LANES * (width + len(columns.places) + len(columns.sums))
-    work = np.empty(size + LANES * (2 * depth + 1), np.float64)
+    work = np.zeros(size + LANES * ((1 + in_logs) * depth + 1), np.float64)
     first = (64 - np.int64(work.ctypes.data) % 64) // 8
     at = (first, first + LANES * width, first + size, first + size + LANES * depth)
-    for i in range(first, first + size, LANES):
-        store(work, i, filled(work, 0.0))
-    known = np.empty(len(source) + len(operand), np.int8)
-    for i in range(len(known)):
-        known[i] = 0
-    marginal, moved = np.empty(operand.shape[1], np.float64), np.empty(TILE, np.float64)
-    batch, count = np.empty(LANES, np.int64), 0
-    for index in range(len(rows)):
-        edge = rows[index]
-        if _is_possible(source, edge[0], known, -np.inf if in_logs else 0.0) and _marginal(
-            operand, edge, known[len(source) :], marginal, in_logs
-        ):
-            weight = math.log(edge[4]) if in_logs else edge[4]
+    marginal, spare = np.empty(operand.shape[1], np.float64), np.empty(depth, np.float64)
+    run = -(-len(live) // LANES)
+    for turn in range(run):
+        for lane, index in enumerate(range(turn, len(live), run)):
+            edge = rows[live[index]]
+            if turn == 0 or edge[0] != rows[live[index - 1], 0]:
+                row, lanes = source[edge[0]], work[at[0] + lane :]
+                for i in range(width):
+                    lanes[LANES * i] = row[i]
+            _marginal(operand, edge, known, marginal, in_logs)
             for i in range(len(marginal)):
-                value = marginal[i] + weight if in_logs else marginal[i] * weight
-                work[np.uint64(at[1] + columns.places[i] + count)] = value
-            batch[count] = index
-            count += 1
-        if count == LANES or (count > 0 and index == len(rows) - 1):
-            for start in range(0, width, TILE):
-                for lane in range(count):
-                    row = source[rows[batch[lane], 0], start : start + TILE]
-                    lanes = work[at[0] + LANES * start + lane :]
-                    for i in range(len(row)):
-                        lanes[LANES * i] = row[i]
-            _multiply(work, at, columns, in_logs)
-            for start in range(0, depth, TILE):
-                for lane in range(count):
-                    row = target[rows[batch[lane], 3], start : start + TILE]
-                    lanes = work[at[2] + LANES * start + lane :]
-                    for i in range(len(row)):
-                        moved[i] = lanes[LANES * i]
-                    _add_into(row, moved, in_logs)
-            count = 0
+                work[np.uint64(at[1] + lane + columns.places[i])] = marginal[i]
+        if in_logs:
+            _log_products(work, at, columns)
+        else:
+            _products(work, at, columns)
+        for lane, index in enumerate(range(turn, len(live), run)):
+            own, last = rows[live[index], 3], turn == run - 1 or index == len(live) - 1
+            if in_logs or last or own != rows[live[index + 1], 3]:
+                _unload(work[at[2] + lane :], target[own], spare, in_logs)

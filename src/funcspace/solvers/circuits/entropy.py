@@ -3,8 +3,17 @@
 from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
 from funcspace.runtime.effort import Effort
-from funcspace.solvers.circuits.distribution import distributions
+from funcspace.solvers.circuits.distribution import exact_laws
+from funcspace.solvers.circuits.recursion import TooCostly
 
 
 def entropies(circuit: Circuit, n: int, depths: list[int], effort: Effort) -> list[Estimate]:
-    return [law.entropy for law in distributions(circuit, n, depths, effort)]
+    """Return the entropy at each depth: exact while that is within reach, then estimated."""
+    answers: list[Estimate] = []
+    try:
+        answers.extend(law.entropy for law in exact_laws(circuit, n, depths, effort.runner))
+    except TooCostly:
+        from funcspace.solvers.circuits import inexact
+
+        answers += inexact.entropies(circuit, n, depths[len(answers) :], effort)
+    return answers

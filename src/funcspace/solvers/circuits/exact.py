@@ -48,10 +48,14 @@ def suits_cube(circuit: Circuit, n: int) -> bool:
 
 
 def on_cube(
-    circuit: Circuit, n: int, depths: Sequence[int], runner: Runner
+    circuit: Circuit, n: int, depths: Sequence[int], runner: Runner, fixed: Sequence[int] = ()
 ) -> Iterator[np.ndarray]:
-    """Yield the log probability of each of the `function_classes` of n ≤ 4 variables, likewise."""
-    leaves, layout = cube_leaves(circuit.inputs, n), cube_layout(n, circuit.inputs)
+    """Yield the log probability of each of the `function_classes` of n ≤ 4 variables, likewise.
+
+    Args:
+        fixed: The bits of further variables that the circuit reads, which are held.
+    """
+    leaves, layout = cube_leaves(circuit.inputs, n, fixed), cube_layout(n, circuit.inputs)
     cost = layer_cost(circuit, 2**n, cube=True)
     listed = _listed(circuit, leaves[:, layout.order[::-1]], depths, cost, runner)
     for support in listed:
@@ -71,7 +75,8 @@ def _listed(
     found: list[Support] = []
     if cost > WORTH_LISTING and not is_noisy(circuit):
         words = MAX_STEP_WORDS if cost > MAX_LAYER_TERMS else min(MAX_STEP_WORDS, cost / WORD_TERMS)
-        lists, marginals = Supports(circuit, leaves, words), Marginals.of_leaves(circuit, leaves)
+        lists = Supports(circuit, leaves, words, depths)
+        marginals = Marginals.of_leaves(circuit, leaves)
         with contextlib.suppress(TooCostly):
             found.extend(at_depths(lists, marginals, depths, runner))
     return found

@@ -13,6 +13,7 @@ from numpy.polynomial import chebyshev
 from numpy.polynomial import polynomial as powers
 
 from funcspace.solvers.circuits.marginals import (
+    Chances,
     Weights,
     exact_orbit,
     orbit,
@@ -49,7 +50,8 @@ def fate(weights: Weights, start: Fraction) -> Fate | None:
     points, period = exact_orbit(weights, start)
     if period:
         return Fate(_in_phase(points[-period:], len(points)), 0.0)
-    steps, path = orbit(weights, start), []
+    steps = orbit(weights, start)
+    path: list[Chances] = []
     while len(path) < MAX_STEPS:
         path.extend(itertools.islice(steps, max(len(path), 16)))
         recent = [_fraction(*chances) for chances in path[-1 - min(MAX_PERIOD, len(path) // 4) :]]
@@ -78,7 +80,7 @@ def _if_stable(weights: Weights, points: tuple[Fraction, ...]) -> Fate | None:
     if period == len(simple) == len(points) and abs(simple[0] - points[0]) < SAME:
         points = simple
     derivative = powers.polyder(_in_powers(weights))
-    factor = abs(math.prod(powers.polyval(point, derivative) for point in points))
+    factor = abs(math.prod(weighted_sum(derivative, 1, point) for point in points))
     if factor > 1 + SAME:
         return None
     return Fate(points, 0.0 if factor < SAME else float(factor) ** (1 / len(points)))

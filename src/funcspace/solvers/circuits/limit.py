@@ -55,7 +55,7 @@ def _limit(circuit: Circuit, n: int) -> LimitLaw:
     period = math.lcm(*(len(found.points) for found in fates))
     slope = max(found.slope for found in fates)
     cycles = {found.points for found in fates if 0 < found.points[0] < 1}
-    coupled = sorted(cycle[0] for cycle in cycles if not is_free(circuit, cycle))
+    coupled = sorted(cycle[0] for cycle in cycles if not _is_free(circuit, cycle))
     if coupled and period > 1:
         return _iterated(circuit, n, period, None)
     if _has_correlated_pair(circuit, n, fates):
@@ -72,7 +72,7 @@ def _limit(circuit: Circuit, n: int) -> LimitLaw:
 
 def _fates(weights: tuple[Fraction, ...], inputs: str, n: int) -> list[Fate]:
     """Return the fate of patterns with 0 to n true variables; none if one has no limit."""
-    fates = []
+    fates: list[Fate] = []
     for ones in range(n + 1):
         if not (found := fate(weights, Fraction(*true_leaves(inputs, n, ones)))):
             return []
@@ -82,7 +82,7 @@ def _fates(weights: tuple[Fraction, ...], inputs: str, n: int) -> list[Fate]:
     return fates
 
 
-def is_free(circuit: Circuit, chances: tuple[Fraction, ...]) -> bool:
+def _is_free(circuit: Circuit, chances: tuple[Fraction, ...]) -> bool:
     """Tell whether all gates have one mean output if inputs are True with any of these chances."""
     maps = [true_weights(((table, Fraction(1)),)) for table, _ in exact_mixture(circuit)]
     means = ([weighted_sum(weights, 1 - p, p) for weights in maps] for p in chances)

@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from funcspace.boolean.patterns import OPEN, Labelled, packed
 from funcspace.boolean.symmetry import MAX_LISTED
-from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import leaves as leaves_of
@@ -34,13 +34,13 @@ def log_probabilities(
     for index, bits in enumerate(problem.bits):
         groups.setdefault((bits == OPEN).tobytes(), []).append(index)
     answers: list[dict[int, Estimate]] = [{} for _ in depths]
-    for number, members in enumerate(groups.values()):
+    for members in groups.values():
         asked = problem.bits[members[0]] != OPEN
         part = Labelled(problem.rows, problem.bits[members], problem.n)
         if not asked.all():
             part = Labelled(problem.rows[asked], part.bits[:, asked])
         for row, found in zip(
-            answers, _solve(circuit, part, depths, effort.part(number)), strict=True
+            answers, _solve(circuit, part, depths, effort.part(members[0])), strict=True
         ):
             row.update(zip(members, found, strict=True))
     return [[row[index] for index in range(len(problem.bits))] for row in answers]
@@ -51,22 +51,17 @@ def _solve(
 ) -> list[list[Estimate]]:
     if not len(part.rows):
         return [[Estimate.exact(0.0, CLOSED_FORM)] * len(part.bits) for _ in depths]
-    leaves = leaves_of(circuit.inputs, part.rows)
+    leaves = leaves_of(circuit.inputs, part.rows.astype(np.int8) if part.n else part.rows)
     answers = []
     try:
-        for depth, (values, method) in zip(
-            depths, _exact(circuit, part, leaves, depths, effort.runner), strict=True
-        ):
-            answers.append(
-                [
-                    exact_log(
-                        value, method, functools.partial(_reason, circuit, depth, leaves, bits)
-                    )
-                    for value, bits in zip(values, part.bits, strict=True)
-                ]
-            )
-    except TooCostly as cause:
-        raise InputError(str(cause)) from None
+        found = _exact(circuit, part, leaves, depths, effort.runner)
+        for depth, (values, method) in zip(depths, found, strict=True):
+            reasons = (functools.partial(_reason, circuit, depth, leaves, f) for f in part.bits)
+            answers.append(list(map(exact_log, values, itertools.repeat(method), reasons)))
+    except TooCostly:
+        from funcspace.solvers.circuits import inexact
+
+        answers += inexact.log_probabilities(circuit, part, leaves, depths[len(answers) :], effort)
     return answers
 
 

@@ -68,7 +68,7 @@ def of_families(steps: Sequence[Family], reason: str, scale: float | None) -> Li
     kind = _kind(len(steps), support, np.ptp(log_p[possible]) < 1e-9)
     functions = []
     if support <= MAX_NAMED:
-        tables = (bits for k in np.nonzero(possible)[1] for bits in steps[0].members(k))
+        tables = (bits for k in np.nonzero(possible)[1].tolist() for bits in steps[0].members(k))
         functions = list(dict.fromkeys(BooleanFunction(bits).table for bits in tables))
     words = {
         "single": "The limit is a single function.",

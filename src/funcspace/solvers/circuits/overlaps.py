@@ -1,6 +1,6 @@
 """Mean spins and overlaps of outputs, within a layer and across layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,10 +56,10 @@ def overlap_map(circuit: Circuit, q: Any, m: Any, m2: Any) -> np.ndarray:
 
 def magnetisations(circuit: Circuit, n: int, ones: np.ndarray, layers: Sequence[int]) -> np.ndarray:
     """Return the mean spin in each layer of patterns with `ones` true variables."""
-    return _chances(circuit, *true_leaves(circuit.inputs, n, np.asarray(ones)), layers) @ [1, -1]
+    return chances(circuit, *true_leaves(circuit.inputs, n, np.asarray(ones)), layers) @ [1, -1]
 
 
-def _chances(circuit: Circuit, true: np.ndarray, leaves: int, layers: Sequence[int]) -> np.ndarray:
+def chances(circuit: Circuit, true: np.ndarray, leaves: int, layers: Sequence[int]) -> np.ndarray:
     """Return the chances of False and True, with shape (layers, patterns, 2)."""
     counts, kinds = np.unique(true, return_inverse=True)
     means = _Means(np.column_stack([leaves - counts, counts]) / leaves)
@@ -72,6 +72,15 @@ def overlaps(circuit: Circuit, pairs: Pairs, layers: Sequence[int], lag: int = 0
     if lag and not circuit.recurrent:
         later = magnetisations(circuit, pairs.n, pairs.first, [layer + lag for layer in layers])
         return later * magnetisations(circuit, pairs.n, pairs.second, layers)
+    cells, kinds = pair_cells(circuit, pairs, layers, lag)
+    found = np.array([c[0] + c[3] - c[1] - c[2] for c in cells]).clip(-1, 1)[:, kinds]
+    return np.where((pairs.distance == 0) & (lag == 0), 1.0, found)
+
+
+def pair_cells(
+    circuit: Circuit, pairs: Pairs, layers: Sequence[int], lag: int = 0
+) -> tuple[Iterator[np.ndarray], np.ndarray]:
+    """Return each layer's cells, with shape (4, kinds), and the kind of each pair."""
     true, leaves = true_leaves(circuit.inputs, pairs.n, np.array([pairs.first, pairs.second]))
     differing = pairs.distance * (2 if circuit.inputs in ("negated", "literals") else 1)
     keys = np.ravel_multi_index([*true, differing * (lag == 0)], (leaves + 1,) * 3)
@@ -79,8 +88,8 @@ def overlaps(circuit: Circuit, pairs: Pairs, layers: Sequence[int], lag: int = 0
     first, second = true[:, distinct]
     if lag:  # the shared wires meet independent nodes in layers `lag` and 0
         above, below = (
-            _chances(circuit, first, leaves, [lag]),
-            _chances(circuit, second, leaves, [0]),
+            chances(circuit, first, leaves, [lag]),
+            chances(circuit, second, leaves, [0]),
         )
         cells = np.einsum("pi,pj->ijp", above[0], below[0]).reshape(4, -1)
     else:
@@ -90,9 +99,7 @@ def overlaps(circuit: Circuit, pairs: Pairs, layers: Sequence[int], lag: int = 0
         )
     ahead = np.repeat([lag, 0], len(first))
     marginals = Marginals(circuit, np.concatenate([first, second]), leaves, ahead)
-    states = at_depths(PairLayers(circuit, cells), marginals, layers, Runner(1))
-    found = np.array([state[0] + state[3] - state[1] - state[2] for state in states])[:, kinds]
-    return np.where((pairs.distance == 0) & (lag == 0), 1.0, found.clip(-1, 1))
+    return at_depths(PairLayers(circuit, cells), marginals, layers, Runner(1)), kinds
 
 
 def two_layer_law(circuit: Circuit, n: int, layer: int, other: int, runner: Runner) -> np.ndarray:

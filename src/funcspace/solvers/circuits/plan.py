@@ -9,10 +9,10 @@ import numpy as np
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.circuits.arithmetic import Arithmetic
 from funcspace.solvers.circuits.contraction import LANES, Columns, contract
-from funcspace.solvers.circuits.gates import EITHER, Step, reading
+from funcspace.solvers.circuits.gates import EITHER, Formula, Step, reading
 
 MAX_COLUMN_PATTERNS = 8
-BLOCK_TERMS = 2e7  # a few milliseconds
+BLOCK_TERMS = 1.5e7  # a few milliseconds
 
 Moves = tuple[tuple[int, ...], ...]  # permutations of the row patterns that fix the law
 
@@ -49,11 +49,15 @@ class Plan:
     a block at a time: for MAJ3 the whole table between them would have 3^M entries.
     """
 
-    def __init__(self, table: str, patterns: int, moves: Moves) -> None:
-        self.order, self.steps = reading(table)
+    def __init__(self, gate: Formula, patterns: int, moves: Moves) -> None:
+        self.order, self.steps = reading(gate.table)
         self.high, self.low = halves(patterns)
         self.columns = [_columns(step, self.low) for step in self.steps]
         rows = [_row_edges(step, self.high) for step in self.steps]
+        first, second = (gate.operands[i] for i in self.order[:2])
+        if len(rows) > 1 and first == second and _commutes(self.steps[0]):
+            rows[0] = rows[0][rows[0][:, 0] <= rows[0][:, 1]]  # the others give the same again
+            rows[0][:, 4] += rows[0][:, 0] < rows[0][:, 1]
         last = _orbit_edges(rows[-1], len(self.steps[-1].edges), moves)
         self.early = [self._by_target(rows[k], k) for k in range(len(rows) - 2)]
         self.blocks = self._blocks(rows[-2] if len(rows) > 1 else last[:0], last)
@@ -120,6 +124,11 @@ class Plan:
 plan = functools.lru_cache(maxsize=32)(Plan)
 
 
+def _commutes(step: Step) -> bool:
+    """Tell whether a gate's first two inputs can be swapped."""
+    return {(c, r, s) for r, c, s in step.edges} == set(step.edges)
+
+
 def _cuts(work: np.ndarray, size: float) -> np.ndarray:
     """Return the bounds of runs of about equal work, an even number of them if several."""
     total = np.cumsum(work)
@@ -132,7 +141,7 @@ def _combined(digits: np.ndarray, bases: Sequence[int], patterns: int) -> np.nda
     """Return the numbers spelt by every choice of one row of digits for each pattern."""
     numbers = np.zeros((1, len(bases)), np.int32)
     for _ in range(patterns):
-        numbers = ((numbers * np.int32(bases))[:, None] + digits).reshape(-1, len(bases))
+        numbers = ((numbers * np.array(bases, np.int32))[:, None] + digits).reshape(-1, len(bases))
     return numbers
 
 

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from funcspace.boolean.complexity import packed_tables
 from funcspace.machines.circuit import Circuit
 from funcspace.runtime.runner import spans
 from funcspace.solvers.circuits.arithmetic import log, log_fraction, normalised
@@ -14,19 +16,14 @@ from funcspace.solvers.circuits.marginals import exact_mixture
 from funcspace.solvers.circuits.recursion import TooCostly, corrections
 
 MAX_STEP_WORDS = 2e7  # pairs of a state and an input, times the words in a table
+PASSING_WORDS = 1e6
 MAX_WORDS = 2e9  # in all steps together
 CHUNK_WORDS = 2**20
 MAX_HELD = 10**6  # functions times patterns; a longer list cannot go on for many more layers
 
 
-def pack(bits: np.ndarray) -> np.ndarray:
-    """Return rows of bits as 64-bit words: pattern g is bit g % 64 of word g // 64."""
-    packed = np.zeros((len(bits), -(-bits.shape[1] // 64) * 8), np.uint8)
-    packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1, bitorder="little")
-    return packed.view("<u8")
-
-
 def unpack(words: np.ndarray, patterns: int) -> np.ndarray:
+    """Undo `packed_tables`."""
     octets = np.ascontiguousarray(words, "<u8").view(np.uint8)
     return np.unpackbits(octets, axis=1, count=patterns, bitorder="little")
 
@@ -72,7 +69,7 @@ class Support:
 
     def log_probabilities(self, bits: np.ndarray) -> np.ndarray:
         """Look up rows of outputs."""
-        words = pack(bits)
+        words = packed_tables(bits)
         found = np.searchsorted(self._sorted_keys, _keys(words)) % len(self.words)
         return np.where((self.words[found] == words).all(axis=1), self.log_p[found], -np.inf)
 
@@ -84,19 +81,23 @@ class Support:
 class Supports:
     """Layers whose state is a `Support`. They give up if a step exceeds `step_words`."""
 
-    def __init__(self, circuit: Circuit, leaves: np.ndarray, step_words: float) -> None:
-        self._leaves, self._step_words, self._spent = leaves, step_words, 0.0
-        self._ones = pack(np.ones_like(leaves[:1]))
+    def __init__(
+        self, circuit: Circuit, leaves: np.ndarray, step_words: float, wanted: Sequence[int]
+    ) -> None:
+        self._leaves, self._step_words, self._wanted = leaves, step_words, set(wanted)
+        self._depth, self._spent = 0, 0.0
+        self._ones = packed_tables(np.ones_like(leaves[:1]))
         self._gates = [(split(table), log_fraction(w)) for table, w in exact_mixture(circuit)]
 
     def start(self) -> Support:
         count = len(self._leaves)
-        return Support.merged(pack(self._leaves), np.full(count, -math.log(count)))
+        return Support.merged(packed_tables(self._leaves), np.full(count, -math.log(count)))
 
     def logs(self, state: Support) -> np.ndarray:
         return np.append(state.log_p, _keys(state.words) % np.uint64(2**20 - 3))
 
     def advance(self, state: Support, marginals: np.ndarray) -> Support:
+        self._depth += 1
         laws = {None: state}
         parts = [(self._law(formula, laws), log_share) for formula, log_share in self._gates]
         state = Support.joined([Support(law.words, law.log_p + share) for law, share in parts])
@@ -126,7 +127,9 @@ class Supports:
         width = len(operand.words) * operand.words.shape[1]
         size = float(len(state.words)) * width
         self._spent += size
-        if size * (step.targets - 1) > self._step_words or self._spent > MAX_WORDS:
+        # A long list is the last, so it is worth making only for a depth that is asked for.
+        limit = min(self._step_words, math.inf if self._depth in self._wanted else PASSING_WORDS)
+        if size * (step.targets - 1) > limit or self._spent > MAX_WORDS:
             raise TooCostly("The circuit computes too many functions to list them.")
         masks = state.words.reshape(len(state.words), step.sources - 1, -1).swapaxes(0, 1)
         sources = [np.bitwise_or.reduce(masks) ^ self._ones, *masks]

@@ -170,7 +170,7 @@ class Tables:
             return laws[formula]
         operands = [self._law(operand, laws, numbers) for operand in formula.operands]
         if len(operands) > 1:
-            gate = plan(formula.table, self._patterns, self._layout.moves)
+            gate = plan(formula, self._patterns, self._layout.moves)
             law = self._layout.averaged(gate.apply(operands, numbers, self._runner), numbers)
         elif operands:
             law = operands[0] if formula.table == "01" else operands[0][::-1]

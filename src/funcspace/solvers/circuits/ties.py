@@ -1,6 +1,7 @@
 """What rules functions out: patterns whose outputs are tied together, and orders among them."""
 
 import dataclasses
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Self
 
@@ -14,10 +15,15 @@ from funcspace.solvers.circuits.marginals import exact_orbit, layer_weights
 MAX_COMPARED = 2**24  # pairs of patterns
 
 
-def cube_leaves(inputs: str, n: int) -> np.ndarray:
-    """Return the bits that layer 0 can copy on all patterns, with shape (leaves, 2ⁿ)."""
+def cube_leaves(inputs: str, n: int, fixed: Sequence[int] = ()) -> np.ndarray:
+    """Return the bits that layer 0 can copy on all patterns, with shape (leaves, 2ⁿ).
+
+    Args:
+        fixed: The bits of further variables, the same in all patterns.
+    """
     bits = np.indices((2,) * n, np.int8).reshape(n, -1)
-    return leaves(inputs, (1 - 2 * bits).T)
+    held = np.repeat(np.array(fixed, np.int8)[:, None], 2**n, axis=1)
+    return leaves(inputs, 1 - 2 * np.vstack([bits, held]).T)
 
 
 def is_noisy(circuit: Circuit) -> bool:

@@ -1,0 +1,44 @@
+"""Random formulas against the exact recursion, on problems that both can do."""
+
+import functools
+
+import numpy as np
+
+import funcspace as fs
+from funcspace.boolean.patterns import Labelled, spin_patterns
+from funcspace.machines.inputs import leaves
+from funcspace.runtime.effort import Effort
+from funcspace.solvers.circuits import inexact
+
+CIRCUITS = [
+    fs.Circuit("maj3", 3),
+    fs.Circuit("nand", 4, inputs="bias", noise=0.02),
+    fs.Circuit({"and": 1, "xor": 1}, 4, flip=0.1),
+    fs.Circuit("01010011", 2, inputs="plain"),
+]
+
+
+@functools.cache
+def _law(index):
+    return fs.distribution(CIRCUITS[index], 4)
+
+
+def log_probability(number):
+    circuit, law = CIRCUITS[number % 4], _law(number % 4)
+    table, _ = law.top(10)[number // 4 % 10]
+    rows = spin_patterns(4)
+    problem = Labelled(rows, np.array([fs.BooleanFunction(table).bits]), 4)
+    effort = Effort.checked(error=0.05, rng=number, threads=1)
+    inputs = leaves(circuit.inputs, rows)
+    ((found,),) = inexact.log_probabilities(circuit, problem, inputs, [circuit.depth], effort)
+    return found, law.log_probability(table)
+
+
+def entropy(number):
+    circuit = CIRCUITS[number % 4]
+    effort = Effort.checked(error=0.032, rng=number, threads=1)
+    found = inexact.counted_entropy(circuit, 4, 0.0, effort)
+    return found, _law(number % 4).entropy
+
+
+TRIALS = {"circuit log P from random formulas": log_probability, "circuit entropy": entropy}
