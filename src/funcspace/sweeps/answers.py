@@ -12,13 +12,14 @@ import numpy as np
 import funcspace as fs
 from funcspace import checks
 from funcspace.data.targets import Targets
+from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 
 # Variables by name. Each is a number, a word, or {"dims": names, "data": array}.
 Answer = dict[str, Any]
 
 SET_BY_SWEEP = ("depths", "rng", "threads", "executor")
-LEFT_OUT = ("device", "metrics", "checkpoint", "layer_kernels")
+LEFT_OUT = ("device", "metrics", "checkpoint", "layer_kernels", "keep_partial")
 MAX_TOP = 10_000
 # The dimensions of a `value` that is an array.
 INNER_AXES = {"spectrum": ["degree"], "overlaps": ["distance"], "kernel": ["row", "column"]}
@@ -98,16 +99,12 @@ def _distribution(law: Any, f: Any = None, top: int = 10) -> Answer:
 
 
 def _sample(counts: Any, f: Any = None, top: int = 10) -> Answer:
-    def frequency(count: int) -> Estimate:
-        # With half a count added, a function that was never seen still has an error.
-        chance = (count + 0.5) / (counts.draws + 1)
-        stderr = math.sqrt(chance * (1 - chance) / counts.draws)
-        return Estimate(count / counts.draws, stderr, "share of the draws", "sampled")
-
+    if counts.interrupted:
+        raise InputError(f"The counts filled the memory after {counts.draws:,} draws. Draw fewer.")
     likeliest = counts.top(checks.integer("top", top, 0, MAX_TOP))
-    pairs = [(table, frequency(count)) for table, count in likeliest]
-    found = counts.entropy if f is None else frequency(counts[f])
-    return _estimate(found, distinct=len(counts.counts), **_likeliest(pairs))
+    pairs = [(table, counts.probability(table)) for table, _ in likeliest]
+    found = counts.entropy if f is None else counts.probability(f)
+    return _estimate(found, distinct=len(counts), **_likeliest(pairs))
 
 
 def _limit(limit: Any) -> Answer:

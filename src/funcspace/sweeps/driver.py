@@ -8,7 +8,6 @@ import queue
 import threading
 import time
 import warnings
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from funcspace.errors import AccuracyWarning, InputError
@@ -25,6 +24,7 @@ WORKER_SECONDS = 20.0
 LAST_JOBS_SECONDS = 2.0  # the same, once there are too few jobs to keep the workers busy
 SENT_BYTES = 2**24  # a job with more stored blocks is spread from the start
 SPREAD_JOBS = 8
+TINY_SECONDS = 0.004  # such jobs are mostly Python, and side by side they only hinder each other
 MANY_ROWS = 2000  # from here on, a job fills the threads, and two might not fit in memory
 _FATAL = (ClusterError, StoreError, concurrent.futures.CancelledError)
 
@@ -36,6 +36,7 @@ class Attempt(NamedTuple):
     failure: str = ""
     computed: int = 0
     reused: int = 0
+    seconds: float = 0.0
     packs: tuple[bytes, ...] = ()
 
 
@@ -61,7 +62,7 @@ class Driver:
         self._away: dict[Any, Job] = {}
         self._shared: dict[tuple[int, ...], Any] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._stop = threading.Event()
+        self._stop, self._tiny = threading.Event(), False
         self._points = sum(len(job.points) for job in jobs)
         self._findings = Findings()
 
@@ -73,8 +74,7 @@ class Driver:
                 warnings.simplefilter("ignore", AccuracyWarning)  # the sweep gives one for all
                 while self._waiting or self._to_spread or self._here or self._away:
                     self._start_jobs(pool)
-                    for future in self._next_finished():
-                        self._finish(future)
+                    self._wait()
                     self._show(bar, time.monotonic() - start)
         finally:
             self._stop.set()
@@ -93,7 +93,7 @@ class Driver:
             while self._waiting and len(self._away) < 2 * slots and len(local) < self._at_once:
                 seconds = WORKER_SECONDS if len(self._waiting) > slots else LAST_JOBS_SECONDS
                 self._send(self._waiting.popleft(), seconds)
-        while local and len(self._here) <= self._at_once:  # one more stands ready
+        while local and len(self._here) < (1 if self._tiny else self._at_once):
             job, store = local.popleft(), self._store
             packs = [functools.partial(store.read, p) for p in self._packs(job)] if store else []
             save = functools.partial(store.add_blocks, job.family) if store else None
@@ -122,17 +122,20 @@ class Driver:
         self._away[future] = job
         future.add_done_callback(self._finished.put)
 
-    def _next_finished(self) -> Iterable[Any]:
+    def _wait(self) -> None:
         try:
-            return [self._finished.get(timeout=0.1)]
+            future = self._finished.get(timeout=TINY_SECONDS if self._tiny else 0.1)
         except queue.Empty:
-            return []
-
-    def _finish(self, future: Any) -> None:
+            self._tiny = False
+            return
         if future in self._here:
             job, attempt = self._here.pop(future)[0], future.result()
+            self._tiny = attempt.seconds < TINY_SECONDS
         else:
             job, attempt = self._away.pop(future), self._received(future)
+        self._finish(job, attempt)
+
+    def _finish(self, job: Job, attempt: Attempt) -> None:
         self._findings.blocks_computed += attempt.computed
         self._findings.blocks_reused += attempt.reused
         if self._store:
@@ -176,7 +179,7 @@ def in_time(seconds: float) -> str:
 
 
 def _attempt(job: Job, journal: Journal, threads: int) -> Attempt:
-    answers, failure = None, ""
+    answers, failure, start = None, "", time.monotonic()
     try:
         with kept_by(journal):
             answers = job.answers(threads)
@@ -188,7 +191,7 @@ def _attempt(job: Job, journal: Journal, threads: int) -> Attempt:
         failure = _reason(cause)
     finally:
         journal.flush()
-    return Attempt(answers, failure, journal.computed, journal.reused)
+    return Attempt(answers, failure, journal.computed, journal.reused, time.monotonic() - start)
 
 
 def _attempt_on_worker(

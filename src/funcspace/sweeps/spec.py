@@ -172,18 +172,14 @@ def _is_axis(name: str, value: Any, rows: Any) -> bool:
         return name not in _COLUMN_LISTS
     if name in ("x", "x2", "x_test"):
         return _nesting(value) > 2
-    if name == "f":
-        return not isinstance(value[0], Real | np.bool_) and not _one_per_row(value, rows)
-    if name == "y" and _nesting(value) == 2:  # targets with several outputs, or several targets
-        return _one_per_row(value[0], rows) or not _one_per_row(value, rows)
+    if name == "f" and _nesting(value) == 1:  # functions, or one label for each row
+        labelled = _nesting(rows) == 2 and len(value) == len(rows)
+        if labelled and isinstance(value[0], str):
+            return set(value[0]) <= set("01?") and len(value[0]) == len(rows)
+        return isinstance(value[0], str | fs.BooleanFunction)
+    if name == "y" and _nesting(value) == _nesting(rows) == 2:  # several targets, or outputs
+        return len(value[0]) == len(rows) or len(value) != len(rows)
     return _nesting(value) > 1
-
-
-def _one_per_row(values: Any, rows: Any) -> bool:
-    """Tell whether these are labels for the rows of x, rather than truth tables."""
-    if _nesting(rows) != 2 or len(values) != len(rows):
-        return False
-    return _nesting(values[0]) != 0 or not all(len(str(item)) == len(rows) for item in values)
 
 
 def _nesting(value: Any) -> int:

@@ -144,7 +144,8 @@ def cautions(results: Results) -> list[tuple[str, type[Warning]]]:
     total = f"of {len(results.cells):,} points"
     if failed := [cell["failure"] for cell in results.cells if cell["failure"]]:
         found.append((f"{len(failed):,} {total} failed. The first: {failed[0]}", UserWarning))
-    if rough := sum(cell["status"] == "done" and not cell["converged"] for cell in results.cells):
-        advice = "Raise max_draws, or allow a larger error."
-        found.append((f"{rough:,} {total} missed the error asked for. {advice}", AccuracyWarning))
+    if rough := [c["note"] for c in results.cells if c["status"] == "done" and not c["converged"]]:
+        advice = rough[0] or "Raise max_draws, or allow a larger error."
+        message = f"{len(rough):,} {total} did not converge. The first: {advice}"
+        found.append((message, AccuracyWarning))
     return found

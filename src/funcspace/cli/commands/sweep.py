@@ -77,7 +77,7 @@ def _output(results: "Results", dry_run: bool) -> Output:
     end = header.index("status") + 1
     rows = [_rounded(row[:end]) for row in islice(results.rows(), None if dry_run else MAX_SHOWN)]
     notes = ["The table stops here; --csv FILE writes it all."] * (len(rows) == MAX_SHOWN)
-    output = Output(
+    return Output(
         data={
             "question": name,
             "quantity": results.quantity,
@@ -89,9 +89,8 @@ def _output(results: "Results", dry_run: bool) -> Output:
         rows=rows,
         all_rows=results.rows(),
         notes=notes + _failures(results)[:MAX_NOTES] + _remarks(results)[:MAX_NOTES],
+        failed=bool(counts["failed"]) and not dry_run,
     )
-    output.failed = bool(counts["failed"]) and not dry_run
-    return output
 
 
 def _rounded(row: list[Any]) -> list[Any]:
