@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import os
 import threading
@@ -158,6 +159,25 @@ def available_threads() -> int:
 def spans(total: int, size: int) -> list[slice]:
     """Cut range(total) into slices of `size`; the last may be shorter."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+@dataclasses.dataclass(frozen=True)
+class AlignedSpans:
+    """A range, cut lazily at the multiples of `size`, so that a longer one has the same blocks."""
+
+    whole: slice
+    size: int
+
+    def __len__(self) -> int:
+        return len(self._starts())
+
+    def __iter__(self) -> Iterator[slice]:
+        first, end = self.whole.start, self.whole.stop
+        return (slice(max(start, first), min(start + self.size, end)) for start in self._starts())
+
+    def _starts(self) -> range:
+        first, end = self.whole.start, self.whole.stop
+        return range(first - first % self.size if first < end else end, end, self.size)
 
 
 def kept_by(keeper: Keeper) -> contextlib.AbstractContextManager[None]:
