@@ -36,7 +36,7 @@ def run(
         middle.plot(y, energy)
         rows += [[width, *row] for row in zip(y, z(exact), z(first), energy, strict=True)]
         lowest = min(lowest, z(exact).min())
-        drop = max(drop, -np.diff(energy[y >= 0]).min() / np.ptp(energy))
+        drop = max(drop, -np.diff(energy[y >= 0]).min(initial=0) / abs(energy).max())
         centred &= max(abs(y[z(exact).argmax()]), abs(y[energy.argmin()])) < y[1] - y[0]
     left.plot([], "k:", label="first order")
     left.set(yscale="log", ylim=(1e-4, 2))
@@ -59,9 +59,12 @@ def run(
         (
             "The energy fluctuates.",
             drop > 1e-6,
-            f"As |y| grows, the exact energy never falls by more than {drop:.0e} of its range.",
+            f"As |y| grows, the exact energy never falls by more than {drop:.0e} of its size.",
         ),
     ]
-    choices = f"{CHOICES} The widths. The first order is in 1 / width, and is taken in log Z."
+    choices = (
+        f"{CHOICES} The widths. The first order in 1 / width is taken in log Z; "
+        "it fails in the tails of narrow networks."
+    )
     columns = ["width", "y", "Z exact", "Z first order", "energy"]
     return Result(figure, columns, rows, checks, choices)

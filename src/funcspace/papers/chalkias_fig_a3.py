@@ -6,6 +6,7 @@ overlap.
 
 import numpy as np
 
+import funcspace as fs
 from funcspace.papers import digits
 from funcspace.papers.drawing import panels
 from funcspace.papers.result import Job, Result
@@ -17,6 +18,8 @@ CHOICES = (
 
 
 def run(job: Job, spread: float = 10.0) -> Result:
+    if spread <= 0:
+        raise fs.InputError(f"spread must be positive, got {spread:g}.")
     bumps = digits.bumps(spread)
     figure, (ax,) = panels(("output node", "target", ""))
     for digit, bump in enumerate(bumps):

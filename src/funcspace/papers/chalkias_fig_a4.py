@@ -11,7 +11,7 @@ from funcspace.papers import digits
 from funcspace.papers.drawing import panels
 from funcspace.papers.result import Job, Result, mean, within
 
-QUICK = {"epochs": 10, "seeds": 2, "rows": 3000}
+QUICK = {"width": 100, "epochs": 10, "rows": 20_000}
 TINY = {"gs": (0.1,), "width": 8, "epochs": 3, "seeds": 2, "rows": 200}
 SCORES = {"decoded": "training accuracy", "loss": "loss", "S": "relative entropy S"}
 CHOICES = (

@@ -29,11 +29,11 @@ PRINTED = {
 }
 CHOICES = (
     "The printed values cannot be rebuilt: Eq. A.100 compares with an unnormalised exp(−x²), and "
-    "no bins are given. We standardise a layer's weights and count them in 50 bins. The estimate is "
-    "biased upward by about 47 / (2 × size), so the verdict uses the excess over its mean on truly "
-    "Gaussian numbers (the null). The network is 100-100-100-2 without biases, with weights of "
-    "variance 1 / fan-in (2 for ReLU), cross-entropy, Adam at rate 0.001, batches of 128, and the "
-    "gradient's norm clipped at 1."
+    "no bins are given. We standardise a layer's weights and count them in 50 bins. That is "
+    "biased upward by about 47 / (2 × size), so the verdict uses the excess over its mean on "
+    "truly Gaussian numbers (the null). The network is 100-100-100-2 without biases, with weights "
+    "of variance 1 / fan-in (2 for ReLU), cross-entropy, Adam at rate 0.001, batches of 128, and "
+    "the gradient's norm clipped at 1."
 )
 
 

@@ -13,7 +13,7 @@ from funcspace.papers import digits
 from funcspace.papers.drawing import curve, panels
 from funcspace.papers.result import Job, Result, mean, positive, within
 
-QUICK = {"epochs": 6, "seeds": 2, "rows": 3000}
+QUICK = {"width": 100, "epochs": 6, "rows": 20_000}
 TINY = {"width": 8, "epochs": 2, "seeds": 2, "rows": 200}
 SCORES = ("decoded", "S", "loss", "test_decoded", "test_S", "test_loss")
 COLUMNS = ("accuracy", "S", "loss", "validation accuracy", "validation S", "validation loss")

@@ -11,7 +11,7 @@ from funcspace.papers.entropy_curves import entropy_curves
 from funcspace.papers.result import Job, Result
 
 QUICK = {"ns": (2, 3, 5, 7), "depths": (0, 1, 2, 3, 4, 6, 10)}
-TINY = {"ns": (2,)}
+TINY = {"ns": (2, 3), "depths": (0, 1, 2, 3, 10)}
 CHOICES = (
     "The numbers of variables, which we take up to 10, and the depths. A curve counts as "
     "monotone if no step goes the wrong way by more than three standard errors."

@@ -10,8 +10,7 @@ import funcspace as fs
 from funcspace.papers.entropy_curves import entropy_curves
 from funcspace.papers.result import Job, Result
 
-QUICK = {"ns": (2, 3)}
-TINY = {"ns": (2,)}
+TINY = {"ns": (2, 3)}
 
 
 def run(job: Job, ns: Sequence[int] = (2, 3, 4), depth: int = 15, error: float = 0.002) -> Result:

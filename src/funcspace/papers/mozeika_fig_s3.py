@@ -13,12 +13,14 @@ from funcspace.papers.result import Job, Result
 
 
 def run(job: Job, sigma_bs: Sequence[float] = (0.0, 0.5, 1.0)) -> Result:
+    if max(sigma_bs) ** 2 >= 2:
+        raise fs.InputError(f"sigma_bs must be under √2, to leave σ_w² > 0, got {max(sigma_bs):g}.")
     figure, axes = panels(*(("q", "q in the next layer", t) for t in ("(a) sign", "(b) ReLU")))
     rows, checks = [], []
     for ax, name in zip(axes, ("sign", "relu"), strict=True):
         found = {}
         for sigma_b in sorted(sigma_bs):
-            sigma_w = 1 if name == "sign" else max(2 - sigma_b**2, 0) ** 0.5
+            sigma_w = 1 if name == "sign" else (2 - sigma_b**2) ** 0.5
             step = fs.overlaps(fs.Network(1, name, sigma_w=sigma_w, sigma_b=sigma_b), 1).overlap_map
             found[sigma_b] = maps.draw(ax, step, f"σ_b = {sigma_b:g}")
             rows += [[name, sigma_b, *q] for q in zip(maps.GRID, step(maps.GRID), strict=True)]

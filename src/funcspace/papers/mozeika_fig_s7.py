@@ -9,13 +9,15 @@ from funcspace.papers import maps
 from funcspace.papers.drawing import panels
 from funcspace.papers.result import Job, Result
 
+GATES = ("AND", "OR", "MAJ3")
+
 
 def run(job: Job) -> Result:
-    figure, (left, right) = panels(*(("m", "m in the next layer", t) for t in ("(a)", "(b)")))
+    figure, axes = panels(*(("m", "m in the next layer", gate) for gate in GATES))
     rows, checks = [], []
-    for gate, ax in (("AND", left), ("OR", left), ("MAJ3", right)):
+    for gate, ax in zip(GATES, axes, strict=True):
         step = fs.overlaps(fs.Circuit(gate.lower(), 1), 1).magnetisation_map
-        points = maps.draw(ax, step, gate)
+        points = maps.draw(ax, step)
         rows += [[gate, *pair] for pair in zip(maps.GRID, step(maps.GRID), strict=True)]
         holds = list(points) == [-1, 1]
         if gate == "MAJ3":

@@ -16,7 +16,7 @@ TINY = {"network_widths": (3, 30), "circuit_widths": (3, 30), "draws": 2000}
 CHOICES = (
     "The number of variables, the widths, and the direction, KL(sample ‖ theory). The network "
     "starts from the paper's layer 0 of copying nodes. The bias of counting is taken out; the "
-    "dotted line marks its size, and below it the axis is linear."
+    "dotted line marks its size, and below 0.001 the axis is linear."
 )
 
 
@@ -39,7 +39,8 @@ def run(
         finite = [machines[name].replace(width=width) for width in widths]
         found = [fs.sample(m, n, draws, **job.effort).kl(theory) for m in finite]
         ax.set_xscale("log")
-        ax.set_yscale("symlog", linthresh=floor, linscale=0.4)
+        ax.set_yscale("symlog", linthresh=1e-3)
+        ax.tick_params(which="minor", labelbottom=False)
         ax.set_ylim(-floor, 2)
         curve(ax, widths, found)
         ax.axhline(floor, color="grey", linestyle=":")

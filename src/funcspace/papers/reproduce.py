@@ -103,9 +103,9 @@ def _checked_settings(record: dict[str, Any], settings: dict[str, Any]) -> dict[
                 raise InputError(f"{name} is empty. Give at least one value.")
             return tuple(like(name, item, default[0]) for item in items)
         if isinstance(default, int):
-            return checks.integer(name, value, min(default, 1))
+            return checks.integer(name, value, min(default, 2 if name == "points" else 1))
         if isinstance(default, float):
-            return value if value == float("inf") else checks.number(name, value)
+            return value if value == float("inf") and "beta" in name else checks.number(name, value)
         return value
 
     known = record["settings"]

@@ -130,7 +130,7 @@ def completions(
     """
     network, streams = trainable(machine), Streams.from_rng(rng)
     bits = _examples(BooleanFunction(f, n), examples, streams)
-    known, partial = bits != OPEN, BooleanFunction(bits)
+    known, partial = bits != OPEN, BooleanFunction("".join("01?"[bit] for bit in bits))
     for name in settings.keys() & _FIXED:
         raise InputError(f"completions sets {name} itself. Leave it out.")
     if prior is None:

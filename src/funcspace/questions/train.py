@@ -146,6 +146,8 @@ def trainable(machine: Any) -> Network:
             "train needs a finite width, such as width=128. For training at infinite width, "
             "ask for predict with kind='ntk'."
         )
+    if max(machine.sigma_w, machine.sigma_b) > 1e30:
+        raise InputError("train is in float32, so sigma_w and sigma_b must be at most 1e30.")
     if machine.recurrent is True:
         raise InputError(
             "train needs a readout of its own, but recurrent=True shares the last layer. "

@@ -2,6 +2,7 @@
 
 import argparse
 
+import funcspace as fs
 from funcspace.cli import flags, training_flags
 from funcspace.cli.output import Output, remarks, save_figure
 
@@ -24,10 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from funcspace.questions.completions import completions
-
     machine = flags.machine(args)
-    found = completions(
+    found = fs.completions(
         machine,
         args.function,
         n=args.n,

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import funcspace as fs
+from tests.support import Z_LIMIT
+
+NETWORK = fs.Network(2, width=32, sigma_b=0.5)
+
+
+def test_without_training_the_frequencies_are_the_prior():
+    # With no epochs, keeping the networks that fit is rejection sampling.
+    network = fs.Network(1, sigma_b=0.5)
+    found = fs.completions(network, "0??1????", seeds=4096, epochs=0, error=0.01, rng=0)
+
+    def worst(priors):
+        pairs = zip(found.top(), priors, strict=False)
+        return max(abs(share.value - p) / share.stderr for (_, share, _), p in pairs)
+
+    assert worst(p.value for _, _, p in found.top()) < Z_LIMIT
+    unconditioned = fs.log_probabilities(network, found.tables, rng=0)
+    assert worst(p.exp().value for p in unconditioned) > Z_LIMIT
+
+
+def test_trained_networks_fit_the_examples_and_follow_the_prior():
+    found = fs.completions(NETWORK, "maj(x1, x2, x3)", examples=4, seeds=256, rng=1)
+    assert found.examples.count("?") == 4
+    assert found.counts.sum() == found.fitted == 256
+    for table in found.tables:
+        assert all(bit in ("?", mine) for bit, mine in zip(found.examples, table, strict=True))
+    assert found.correlation > 0.5
+    assert 0.9 < sum(p.value for _, _, p in found.top(16)) < 1.1
+    assert len(found.plot().axes[0].lines[1].get_xdata()) == found.distinct
+
+
+def test_examples_of_one_class_keep_their_bit():
+    found = fs.completions(fs.Network(1, sigma_b=0.5), "1??1????", seeds=256, rng=0)
+    assert {table[0] + table[3] for table in found.tables} == {"11"}
+
+
+@pytest.mark.parametrize(
+    ("machine", "f", "settings", "message"),
+    [
+        (NETWORK, "0110", {}, "known and open"),
+        (NETWORK, "0110", {"examples": 4}, "at most 3"),
+        (NETWORK, "x11", {"examples": 4}, "up to 10 variables"),
+        (NETWORK, "01??", {"loss": "squared_error"}, "sets loss itself"),
+        (fs.Network(2, "tanh", 8), "0??0", {}, "cannot fit"),
+        (fs.Network(2), "01??", {}, "finite width"),
+    ],
+)
+def test_bad_input_is_refused(machine, f, settings, message):
+    with pytest.raises(fs.InputError, match=message):
+        fs.completions(machine, f, **settings)
+
+
+def test_the_command(cli, tmp_path):
+    line = "completions 1??1???? --depth 1 --sigma-b 0.5 --seeds 256 --seed 0 --json --plot"
+    found = cli(line, tmp_path / "found.png").data
+    assert np.sum([row["count"] for row in found["completions"]]) == found["fitted"] == 256
+    assert (tmp_path / "found.png").stat().st_size > 5000
