@@ -1,4 +1,7 @@
-"""Trials of the probabilities and entropies of Gaussian networks."""
+"""Trials of the probabilities and entropies of Gaussian networks.
+
+Run as a module, this compares two samplers on the simple functions that are hardest.
+"""
 
 import functools
 import itertools
@@ -7,7 +10,7 @@ import numpy as np
 
 import funcspace as fs
 from funcspace.boolean.patterns import spin_patterns
-from tests.orthants import truths
+from tests.orthants import samplers, truths
 
 NETWORKS = [
     fs.Network(1, inputs="bias"),
@@ -118,3 +121,16 @@ TRIALS = {
     "network distribution": distribution,
     "network entropy, n = 5": entropy,
 }
+
+
+def compare_samplers(n=10):
+    majority = f"maj({', '.join(f'x{i}' for i in range(1, n + n % 2))})"
+    print("| network | function | sequential | annealed |\n" + "|---" * 4 + "|")
+    for network, f in itertools.product(NETWORKS[1:3], [*KINDS[:3], majority]):
+        first = samplers.sequential(network, f, n=n, error=0.02, rng=1)
+        second = samplers.annealed(network, f, n=n, error=0.07, rng=1)
+        print(f"| depth {network.depth}, {network.inputs} | {f} | {first} | {second} |", flush=True)
+
+
+if __name__ == "__main__":
+    compare_samplers()

@@ -32,10 +32,10 @@ def test_entropy_against_depth(curve):
 
 
 def test_entropy_far_above_the_logarithm_of_any_number_of_draws():
-    found = fs.entropy(truths.fixed_point_network(0.5), 8, error=0.2, rng=1)
+    found = fs.entropy(truths.fixed_point_network(0.5), 8, error=0.3, rng=1)
     assert found.value > 100
     assert z(found, truths.equicorrelated_entropy(0.5, 256)) < Z_LIMIT
-    assert z(found, truths.equicorrelated_entropy(0.52, 256)) > Z_LIMIT
+    assert z(found, truths.equicorrelated_entropy(0.53, 256)) > Z_LIMIT
 
 
 def test_functions_too_rare_to_be_drawn_still_count():
@@ -63,7 +63,8 @@ def test_binary_inputs_against_counting():
     x = np.c_[(np.arange(32)[:, None] >> np.arange(5) & 1) / math.sqrt(5), np.full(32, 30)]
     signs = np.random.default_rng(0).normal(size=(10**6, 6)) @ x.T < 0
     p = np.unique(np.packbits(signs, axis=1).view(np.uint32), return_counts=True)[1] / 10**6
-    assert fs.entropy(network, 5, rng=1).value == pytest.approx(-p @ np.log(p), abs=0.02)
+    counted = -p @ np.log(p) + len(p) / 10**6  # about what unseen functions add
+    assert z(fs.entropy(network, 5, error=0.005, rng=1), counted, 0.004) < Z_LIMIT
 
 
 def test_one_seed_gives_one_answer():

@@ -11,7 +11,7 @@ from funcspace.boolean.patterns import spin_patterns
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.kernels.hypercube import cube_kernels
 from funcspace.solvers.orthants.orthant import log_orthant
-from tests.orthants import truths
+from tests.orthants import samplers, truths
 from tests.support import Z_LIMIT, reference_cases
 
 CASES = [case for case in reference_cases("orthants") if "function" in case]
@@ -86,6 +86,15 @@ def test_a_dictator_of_ten_variables_needs_annealing_and_gets_it_right():
     assert found.method == "annealed line sampling"
     assert z(found, truths.perceptron_dictator(10)) < Z_LIMIT
     assert z(found, truths.perceptron_dictator(9)) > Z_LIMIT
+
+
+@pytest.mark.parametrize("network", [fs.Network(2), fs.Network(4, inputs="bias")])
+@pytest.mark.parametrize("function", ["x1 & ~x1", "x1", "x1 & x2"])
+def test_the_two_samplers_agree_on_simple_functions(network, function):
+    first = samplers.sequential(network, function, n=8, error=0.02, rng=1)
+    second = samplers.annealed(network, function, n=8, error=0.05, rng=1)
+    assert first.method != second.method
+    assert z(first, second, second.stderr) < Z_LIMIT
 
 
 def test_a_simple_function_agrees_with_slice_sampling():

@@ -39,7 +39,7 @@ class Ladder:
     """A signed field x = offset + root·z + s·rise, and the shifts s that chains step through.
 
     Each array has one more row, for y = u·z + s. `pinch` holds τ/2 and the mean of the narrowing
-    sites, and `bounces` is the mean number in a move.
+    sites. Moves need `gram`, which is root·rootᵀ, and have `bounces` each on average.
     """
 
     root: np.ndarray
@@ -47,18 +47,19 @@ class Ladder:
     rise: np.ndarray
     pinch: np.ndarray
     log_scale: float
-    gram: np.ndarray | None = None
+    gram: Any = None
     shifts: tuple[float, ...] = (0.0,)
     bounces: float = 0.0
 
     @property
     def work(self) -> float:
         """Roughly the nanoseconds that one chain takes."""
-        return len(self.shifts) * move_work(*self.root.shape, self.bounces)
+        return len(self.shifts) * move_work(self.root, self.bounces)
 
 
-def move_work(size: int, rank: int, bounces: float) -> float:
+def move_work(factor: np.ndarray, bounces: float) -> float:
     """Return roughly the nanoseconds of one chain's step."""
+    size, rank = factor.shape
     return size * (0.018 * rank + 1.2) + bounces * (0.3 * size + 60) + 60
 
 
@@ -85,7 +86,7 @@ def line(factor: np.ndarray, sites: Sites, pinched: bool, runner: Runner) -> Lad
     rows = np.empty((len(root) + 1, root.shape[1]), np.float32)
     np.multiply(root, scale[:, None], out=rows[:-1], casting="same_kind")
     rows[-1] = direction
-    offset, rise = np.float32([np.r_[offset * scale, 0], np.r_[rise * scale, 1]])
+    offset, rise = np.array([np.r_[offset * scale, 0], np.r_[rise * scale, 1]], np.float32)
     return Ladder(rows, offset, rise, np.array([tau / 2 / scale**2, sites.mean * scale]), log_scale)
 
 
@@ -106,7 +107,9 @@ def with_steps(
         lengths.append(lengths[-1] + gains.std() + 1e-9)
         steps = math.ceil(lengths[-1] ** 2 / LOG_VARIANCE)
         marks = np.interp(np.linspace(0, lengths[-1], steps + 1), lengths, shifts)
-        ladder = dataclasses.replace(ladder, shifts=(*marks[:-1], 0.0), bounces=np.mean(bounces))
+        ladder = dataclasses.replace(
+            ladder, shifts=(*marks[:-1], 0.0), bounces=sum(bounces) / len(bounces)
+        )
         if ladder.work > limit or shift == 0:
             break
     return None if ladder.work > limit else ladder
@@ -126,7 +129,7 @@ def _next_shift(thresholds: np.ndarray, shift: float) -> tuple[float, np.ndarray
     """Return the lowest shift that keeps the scouts' weights even enough, and those weights."""
     candidates = shift * (1 - np.geomspace(1e-4, 1, 100))
     gains = log_tail(thresholds - candidates[:, None]) - log_tail(thresholds - shift)
-    best = max(np.count_nonzero(gains.std(axis=1) <= SCOUT_STEP) - 1, 0)
+    best = max(int((gains.std(axis=1) <= SCOUT_STEP).sum()) - 1, 0)
     return candidates[best], gains[best]
 
 

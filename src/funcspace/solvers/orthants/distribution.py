@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from funcspace.boolean.patterns import unpacked
-from funcspace.boolean.symmetry import MAX_LISTED, ListedClasses, symmetry_classes
+from funcspace.boolean.symmetry import MAX_LISTED, FunctionClasses, ListedClasses, symmetry_classes
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate, Kind
 from funcspace.machines.network import Network
@@ -19,6 +19,7 @@ from funcspace.solvers.orthants.orthant import log_orthants
 from funcspace.solvers.orthants.results import EXACT, HIDDEN, METHODS, UNCONVERGED
 
 DEFAULT_ERROR = 0.003
+ROUNDING = 1e-14  # of a sum of probabilities
 SAMPLED = "Gaussian orthants by importance sampling"
 
 
@@ -59,7 +60,7 @@ def class_results(
 
 
 def class_law(
-    network: Network, field: Field, classes: ListedClasses, results: np.ndarray
+    network: Network, field: Field, classes: FunctionClasses, results: np.ndarray
 ) -> ClassLaw:
     """Normalise the classes' estimates, and add their entropy."""
     log_p, stderr, entropy, entropy_error = normalised(results, classes.sizes)
@@ -69,7 +70,7 @@ def class_law(
     if not converged:
         note = f"{HIDDEN if results['hidden'].any() else UNCONVERGED} {note}".strip()
     if not exact:  # an error cannot be smaller than rounding
-        stderr, entropy_error = np.maximum(stderr, 1e-14), max(entropy_error, 1e-14)
+        stderr, entropy_error = np.maximum(stderr, ROUNDING), max(entropy_error, ROUNDING)
     kind: Kind = "exact" if exact else "sampled"
     total = Estimate(entropy, entropy_error, method, kind, note, converged)
     reason = functools.partial(why_impossible, network, field, None, "pattern")
@@ -89,7 +90,7 @@ def normalised(
     own, variance, sizes = log_p[live], variance[live], sizes[live]
     mass = sizes * np.exp(own)
     shared = mass * variance  # the covariance of each logarithm with the total
-    total_variance = max(mass @ shared, 1e-300)
+    total_variance = mass @ shared + ROUNDING**2
     own -= shared * (mass.sum() - 1) / total_variance
     own -= math.log(sizes @ np.exp(own))
     mass = sizes * np.exp(own)
@@ -100,7 +101,7 @@ def normalised(
     # The other classes' share of the variance, summed so that the largest class keeps its digits.
     others = total_variance - mass * shared
     largest = np.argmax(mass * shared)
-    others[largest] = np.delete(mass * shared, largest).sum()
+    others[largest] = np.delete(mass * shared, largest).sum() + ROUNDING**2
     log_p[live], stderr[live] = own, np.sqrt(variance * others / total_variance)
     stderr = np.where(results["hidden"], results["stderr"], stderr)
     return log_p, stderr, entropy, math.sqrt(slope**2 @ variance)

@@ -9,7 +9,6 @@ from funcspace.numerics.random import fill_normal
 from funcspace.solvers.orthants.field import Field
 
 BLOCK = 512  # functions drawn at a time
-FEATURES = 10
 SIDE = 32  # a Walsh transform is two products, the first with a matrix of this size
 
 

@@ -1,7 +1,6 @@
 """A Gaussian field on some rows, reduced to those that differ and factored."""
 
 import dataclasses
-import functools
 import math
 
 import numpy as np
@@ -34,7 +33,7 @@ class Field:
     log_shrink: float = 0.0
     doubt: float = 0.0
 
-    @functools.cached_property
+    @property
     def leaders(self) -> np.ndarray:
         """The first row that stands for each row of `factor`."""
         sources, first = np.unique(self.source, return_index=True)
@@ -151,5 +150,5 @@ def _independent_columns(units: np.ndarray) -> np.ndarray:
     rank = np.count_nonzero(values > 1e-14 * values[0] * math.sqrt(len(units)))
     if rank == units.shape[1]:
         return units
-    inner = np.linalg.qr((values[:rank, None] * right[:rank] * scale).T, mode="r")
+    _, inner = np.linalg.qr((values[:rank, None] * right[:rank] * scale).T)
     return left[:, :rank] @ inner.T

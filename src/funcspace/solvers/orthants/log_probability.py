@@ -42,7 +42,7 @@ def log_probabilities(
         else:
             fields = fields_on_rows(network, problem.rows[rows], depths, effort.runner)
         bits, word = (
-            problem.bits[np.ix_(functions, rows)],
+            problem.bits[functions][:, rows],
             "row" if problem.n is None else "pattern",
         )
         for depth, field, row in zip(depths, fields, answers, strict=True):

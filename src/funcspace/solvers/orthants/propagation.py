@@ -12,6 +12,7 @@ import numpy as np
 from funcspace.numerics.elementary import sqrt, where
 from funcspace.numerics.normal import moments_above
 from funcspace.runtime.compiled import compiled, inlined
+from funcspace.runtime.progress import Progress
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.orthants.large import LargePosteriors
 from funcspace.solvers.orthants.small import SmallPosteriors
@@ -71,7 +72,12 @@ def first_sites(posteriors: Posteriors, precision: np.ndarray) -> Sites:
 
 
 def settle(
-    posteriors: Posteriors, signs: np.ndarray, sites: Sites, ceiling: np.ndarray, rough: bool
+    posteriors: Posteriors,
+    signs: np.ndarray,
+    sites: Sites,
+    ceiling: np.ndarray,
+    rough: bool,
+    bar: Progress,
 ) -> np.ndarray:
     """Update all sites at once, in place, until they settle or a τ passes its row's ceiling.
 
@@ -80,7 +86,8 @@ def settle(
     count, size = signs.shape
     mean, variance = sites.mean.copy(), sites.variance.copy()
     active, damping, drift = np.arange(count), np.full(count, FIRST_DAMPING), np.zeros(signs.shape)
-    for _ in range(MAX_SWEEPS):
+    for sweep in range(MAX_SWEEPS):
+        bar.update(sweep / (sweep + 4))  # how many it will take is not known
         new, mismatch = np.empty((3, len(active), size)), np.empty(len(active))
         _update(active, signs, mean, variance, *sites, drift, damping, new, mismatch)
         going = (mismatch > TOLERANCE * (3 if rough else 1)) & (sites.tau[active] <= ceiling).all(1)
@@ -92,7 +99,7 @@ def settle(
         except np.linalg.LinAlgError:
             break  # the last sites that worked will do
         sites.tau[active], sites.nu[active] = tau, nu
-    return (sites.tau > ceiling).any(axis=1)
+    return np.any(sites.tau > ceiling, axis=1)
 
 
 @inlined

@@ -50,4 +50,4 @@ def as_estimate(result: np.void) -> Estimate:
         return Estimate(value, stderr, METHODS[method], "approximate", HIDDEN, False)
     kind: Kind = "exact" if method == EXACT else "sampled"
     note = "" if converged else UNCONVERGED
-    return Estimate(value, stderr, METHODS[method], kind, note, converged)
+    return Estimate(value, stderr, METHODS[method], kind, note, bool(converged))

@@ -41,7 +41,7 @@ class Job:
     effort: Effort
     rough: bool = False
 
-    def of(self, problems: Any, *path: int) -> "Job":
+    def of(self, problems: Any, *path: Any) -> "Job":
         """Return some of the problems, with random streams of their own."""
         signs, errors = self.signs[problems], self.errors[problems]
         return Job(self.factor, self.posteriors, signs, errors, self.effort.part(*path), self.rough)
@@ -50,6 +50,11 @@ class Job:
     def work_limit(self) -> float:
         """The work that one problem may take: seconds for small ones, two minutes for large."""
         return min(max(len(self.factor), 64), 1024) * 1.2e8
+
+    def settle(self, sites: Sites, ceiling: np.ndarray) -> np.ndarray:
+        """Fit the sites in place, and tell which problems stopped at a ceiling on τ."""
+        with self.effort.runner.progress("Fitting a Gaussian") as bar:
+            return settle(self.posteriors, self.signs, sites, ceiling, self.rough, bar)
 
     def rounds(self, sampler: Sampler, pilot: int = PILOT) -> Rounds:
         """Start a sampler on the problems."""
@@ -78,7 +83,7 @@ def _with_sites(job: Job) -> np.ndarray:
     # Where signs differ, a mode that all rows share is pinned down at once: it takes many sweeps.
     mixed = abs(job.signs @ np.sign(job.factor[:, 0])) < len(own)
     sites = first_sites(job.posteriors, mixed * (1 / own.sum() if 0 < own.mean() < 0.01 else 0.0))
-    sharp = settle(job.posteriors, job.signs, sites, SHARP / (own + 1e-100), job.rough)
+    sharp = job.settle(sites, SHARP / (own + 1e-100))
     results = np.zeros(len(sharp), RESULT)
     if not sharp.all():
         results[~sharp] = _guided(job.of(~sharp, 0), sites.of(~sharp))
@@ -103,7 +108,7 @@ def _in_turned_bases(job: Job, sites: Sites) -> np.ndarray:
         job = dataclasses.replace(
             job, factor=factor, posteriors=posteriors_of(factor, None, job.effort.runner)
         )
-        if not settle(job.posteriors, job.signs, sites, 1e7 * (1 + sites.tau[0]), job.rough)[0]:
+        if not job.settle(sites, 1e7 * (1 + sites.tau[0]))[0]:
             break
     results = _guided(job, sites)
     # Rounding in the factor leaks from the widest row into the narrowest.
@@ -182,7 +187,7 @@ def _by_annealing(job: Job, sites: Sites, guess: float, limit: float) -> np.ndar
     """Anneal, unless one chain would take more than a limit of work."""
     limit = min(limit, job.work_limit / PILOT)
     steps = STEPS_PER_NAT * -guess if math.isfinite(guess) else 1
-    if steps * annealing.move_work(*job.factor.shape, 0) > limit:
+    if steps * annealing.move_work(job.factor, 0) > limit:
         return None
     ladder = _line(job, sites, pinched=True)
     if ladder is not None:
