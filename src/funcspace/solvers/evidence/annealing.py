@@ -8,21 +8,24 @@ chains that it is judged by would bias them.
 import dataclasses
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcspace.errors import InputError
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Streams
-from funcspace.solvers.evidence.chains import Chains, Target
+from funcspace.solvers.evidence.chains import Chains
 from funcspace.solvers.evidence.draws import Regression, hidden_features
 from funcspace.solvers.evidence.problem import LOG_2PI, WORK, Problem
 from funcspace.solvers.evidence.schedule import PILOT_MOVES, Schedule, spread
 from funcspace.solvers.evidence.tally import Goal, Tally, extended, total
+from funcspace.solvers.evidence.target import Target
 
-VARIANCE = 0.3  # of the log weights; lower would cost more, and higher gives worse error bars
-TRIAL_CHAINS, MIN_CHAINS = 32, 96
+# The variance of the log weights to aim for, and the fewest chains. A lower variance would cost
+# more, and a higher one gives worse error bars. The second pair serves errors of 0.1 and up.
+FINE, ROUGH = (0.3, 96), (0.45, 64)
+TRIAL_CHAINS = 32
 MAX_GROWTH = 10  # of a schedule from one run to the next
 MAX_MOVES = 2_000_000  # per chain
 SNAPSHOTS = 8
@@ -45,8 +48,8 @@ class Plan:
     betas: tuple[float, ...]
     precisions: tuple[float, ...]  # the betas, with a large number in place of infinity
     streams: Streams
-    rows: np.ndarray | None = None
-    observe: object = None
+    rows: Any = None  # this and the next are the goal's
+    observe: Any = None
 
     @property
     def pause(self) -> int:
@@ -84,7 +87,7 @@ class Plan:
             last = hidden_features(target.network, *chains.snapshot(target.x))[-1]
             fits = Regression(last, len(target.y)).fit(target.y[None], (precision, beta))[0, :, 0]
             return log_weights + fits[:, 1] - fits[:, 0], np.zeros((1, target.lanes, 1))
-        if not callable(self.observe):
+        if self.observe is None:
             return log_weights, chains.move(*moves)[:, 2].mean(axis=0)[None, :, None]
         values = np.zeros(())
         for _ in range(SNAPSHOTS):
@@ -119,13 +122,14 @@ class Budget:
 def annealed(problem: Problem, goal: Goal, effort: Effort) -> Tally:
     """Anneal for one target. The tally's cells are (betas, observed)."""
     budget = Budget(effort.max_draws)
-    plan, before, variance = _tuned(problem, budget, effort)
+    aim, chains = ROUGH if goal.error >= 0.1 else FINE
+    plan, before, variance = _tuned(problem, aim, budget, effort)
     for attempt in range(1, 100):
         streams = effort.streams.child(2, attempt)
         plan = dataclasses.replace(plan, streams=streams, rows=goal.rows, observe=goal.observe)
-        plan = budget.affordable(plan, MIN_CHAINS)
+        plan = budget.affordable(plan, chains)
         most = max(1, int(budget.left / budget.price(plan)))
-        first = min(most, MIN_CHAINS // plan.target.lanes)
+        first = min(most, chains // plan.target.lanes)
         run = _joined(list(effort.runner.map(plan.run, range(first), "Annealing")))
         budget.left -= first * budget.price(plan)
         growth, now = plan.schedule.moves.sum() / before, spread(run.log_weights[-1])
@@ -134,11 +138,11 @@ def annealed(problem: Problem, goal: Goal, effort: Effort) -> Tally:
         if now < 1.2 or not helped or most < 4 * first:
             break
         before, variance = plan.schedule.moves.sum(), now
-        plan = _lengthened(plan, run, now / VARIANCE)
+        plan = _lengthened(plan, run, now / aim)
     return extended(run.tally, plan, first, most, goal, effort.runner)
 
 
-def _tuned(problem: Problem, budget: Budget, effort: Effort) -> tuple[Plan, int, float]:
+def _tuned(problem: Problem, aim: float, budget: Budget, effort: Effort) -> tuple[Plan, int, float]:
     """Return a plan, with the moves and the variance of the last trial that led to it."""
     plan = _first_plan(problem, effort)
     worst = dataclasses.replace(plan.schedule, angles=plan.schedule.angles / 10)
@@ -166,8 +170,8 @@ def _tuned(problem: Problem, budget: Budget, effort: Effort) -> tuple[Plan, int,
         before, variance = moves, now
         if stalls == 2:
             break
-        if now < MAX_GROWTH * VARIANCE:
-            return _lengthened(plan, run, now / VARIANCE), before, variance
+        if now < MAX_GROWTH * aim:
+            return _lengthened(plan, run, now / aim), before, variance
         plan = _lengthened(plan, run, max(now / 2, 3))
     return plan, before, variance
 

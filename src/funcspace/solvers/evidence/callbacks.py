@@ -28,7 +28,8 @@ class Callback:
         self._phi, self._dtype = phi, np.dtype(dtype)
         self._failure: BaseException | None = None
         if phi.traits.compiled:
-            self.pointer = _loop(type(phi), self._dtype).address, float(phi[0])
+            kind: Any = type(phi)
+            self.pointer = _loop(kind, self._dtype).address, float(phi[0])
         else:
             self._function = _SIGNATURE(self._call)
             self.pointer = ctypes.cast(self._function, ctypes.c_void_p).value, 0.0

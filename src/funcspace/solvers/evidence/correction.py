@@ -25,7 +25,7 @@ PARALLEL = 1e-10  # rows whose correlation is this near ±1 keep it
 def limit_kernels(problem: Problem) -> list[np.ndarray]:
     """Return K₁ … K_L at infinite width."""
     kernels = [problem.features @ problem.features.T]
-    for _ in problem.network.hidden_widths:
+    for _ in range(problem.network.depth - 1):
         a = kernels[-1].diagonal()
         kernels.append(_above(problem.network, 1, a, a, kernels[-1]))
     return kernels
@@ -126,7 +126,7 @@ class Layer:
         return cls(network.hidden_widths[index], root, network.sigma_w / deviations, mean, response)
 
     def terms(self, psi: np.ndarray, probe: np.ndarray, fit: "Fit") -> np.ndarray:
-        """Return the four parts of (ℓ′² + ℓ″)/2 for each unit, given a probe of N(0, I) for each."""
+        """Return the four parts of (ℓ′² + ℓ″)/2 for each unit and its N(0, I) probe."""
         response, mean, m = self.response, self.mean, fit.sensitivity
         square, flat = psi * psi, not response.a.any() and not response.cc.any()
         excess = square - mean.diagonal()

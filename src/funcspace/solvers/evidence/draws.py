@@ -16,6 +16,8 @@ from funcspace.solvers.evidence.problem import (
     weight_draws,
 )
 
+OVERFLOW = 1e100  # a draw with features this large has no weight beside the others
+
 
 def copied_features(network: Network, x: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """Return the features of layer 0, given the input that each node of each draw copies."""
@@ -40,10 +42,10 @@ def prior_features(
         inputs = input_vectors(network.inputs, x[:1]).shape[1]
         layers = [copied_features(network, x, rng.integers(inputs, size=(count, nodes)))]
     else:
-        layers = [_narrowed(input_features(network, x)[None])]
+        layers = [narrowed(input_features(network, x)[None])]
     draws, previous = weight_draws(network), None
     for draw, width in zip(draws, network.hidden_widths, strict=True):
-        below = layers[-1] if draws.count(draw) > 1 else _narrowed(layers[-1])
+        below = layers[-1] if draws.count(draw) > 1 else narrowed(layers[-1])
         if draw != previous:
             weights, previous = rng.standard_normal((count, below.shape[2], width)), draw
         layers.append(_activated(network, below @ weights))
@@ -57,24 +59,27 @@ def prior_size(network: Network, rows: int) -> int:
     return rows * (copying_nodes(network) + 2 * sum(widths) + rows) + shared
 
 
-def _narrowed(features: np.ndarray) -> np.ndarray:
+def narrowed(features: np.ndarray) -> np.ndarray:
     """Return features with the same Gram matrix and no more than twice the columns needed."""
     if features.shape[2] <= 2 * features.shape[1]:
         return features
     if features.shape[1] == 1:
         return np.linalg.norm(features, axis=2, keepdims=True)
-    return np.linalg.qr(features.swapaxes(1, 2), mode="r").swapaxes(1, 2)
+    return np.swapaxes(np.linalg.qr(features.swapaxes(1, 2), mode="r"), 1, 2)
 
 
 def _activated(network: Network, fields: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         features = scaled_features(network, network.phi.value(fields))
-    if not abs(features).max() < 1e140:
+    tame = abs(features).max(axis=(1, 2)) < OVERFLOW
+    if tame.all():
+        return features
+    if tame.mean() <= 0.5:
         raise InputError(
             "This network's output overflows on these rows. Lower sigma_w or the depth, "
             "or scale x down."
         )
-    return features
+    return np.nan_to_num(features, nan=OVERFLOW).clip(-OVERFLOW, OVERFLOW)
 
 
 class Regression:
@@ -84,7 +89,7 @@ class Regression:
     """
 
     def __init__(self, features: np.ndarray, examples: int) -> None:
-        features = _narrowed(features)
+        features = narrowed(features)
         self._test = features[:, examples:]
         self._left, values, self._right = np.linalg.svd(features[:, :examples], False)
         self._values = values[:, :, None]

@@ -25,6 +25,7 @@ from funcspace.solvers.evidence.problem import (
 )
 
 MAX_LOAD, MAX_CORRECTION = 0.32, 0.5  # where the 1/N expansion has been seen to hold
+MAX_REMAINDER = 4.0  # of a loose bound on the next order
 MAX_DEPTH = 100
 MIN_UNITS, MAX_UNITS = 2**14, 2**21
 GROUPS = 16  # a block's units are averaged in this many groups
@@ -41,6 +42,8 @@ def energy_of(log_z: Callable[[float], float], beta: float, step: float) -> tupl
 
 def saddle(problem: Problem, effort: Effort) -> Grid:
     """Laplace's method in the logs of a linear network's scales."""
+    if problem.network.is_gaussian:
+        return infinite_width(problem, effort)
     scales = linear.law_of_scales(problem, linear.MAX_SADDLE, merged=False)
     if scales is None:
         raise InputError(
@@ -132,7 +135,7 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
         )
         if problem.load > MAX_LOAD:
             return outside_range(found, _load_in_words(problem))
-        if abs(shift) + 2 * stderr[i, j] > MAX_CORRECTION or remainder[i, j] > 2 * MAX_CORRECTION:
+        if abs(shift) + 2 * stderr[i, j] > MAX_CORRECTION or remainder[i, j] > MAX_REMAINDER:
             return outside_range(found, f"the parts of the 1/N term ({shift:+.2g}) are not small")
         if stderr[i, j] > error:
             note += "; its sampling error is above the one asked for, so raise max_draws"

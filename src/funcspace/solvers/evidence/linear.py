@@ -28,7 +28,7 @@ Observer = Callable[[Kernels], np.ndarray]  # returns (observables, kernels, any
 def law_of_scales(problem: Problem, most: int, *, merged: bool = True) -> Scales | None:
     """Return the scales that the evidence depends on, if there are such and at most `most`."""
     network, outputs = problem.network, problem.outputs
-    if not (is_linear(network) and has_own_layers(network)):
+    if not (network.hidden_widths and is_linear(network) and has_own_layers(network)):
         return None
     layers = len(network.hidden_widths)
     if outputs == 1 or problem.examples == 1:

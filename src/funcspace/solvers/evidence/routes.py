@@ -38,7 +38,7 @@ def log_evidence(
 def evidences(problem: Problem, effort: Effort, method: str = "auto") -> Grid:
     """Return the evidence of each target at each beta."""
     effort = dataclasses.replace(effort, error=effort.error or DEFAULT_ERROR)
-    if method != "gp":
+    if method != "gp" or problem.network.depth == 0:
         require_own_readout(problem.network)
     if method in ("auto", "exact", "saddle", "anneal") and problem.betas[-1] == math.inf:
         poles = [_is_pole(problem, y) for y in problem.ys]

@@ -8,14 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from funcspace.solvers.evidence.chains import Chains, Target
+from funcspace.solvers.evidence.chains import Chains
+from funcspace.solvers.evidence.target import Target
 
 LEG = 0.4  # the longest leg of the path, in log(1 + b / base)
 MAX_LEGS = 64
 TRAJECTORY = 1.2  # in radians of the prior's flow
 MAX_STEPS = 24
 PILOT_MOVES = 3  # per leg
-HOLD = 8  # moves of single units between changes of the precision
+HOLD = 8  # moves without a gradient between changes of the precision
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +24,13 @@ class Schedule:
     """Legs that raise the precision b from 0, each evenly in log(1 + b / base).
 
     Attributes:
+        largest: The largest step size.
         ends: The precision at which each leg ends. All those asked for are among them.
         angles, moves: Each leg's step size and number of moves.
     """
 
     smooth: bool
+    largest: float
     base: float
     ends: np.ndarray
     angles: np.ndarray
@@ -40,8 +43,9 @@ class Schedule:
         length = math.log1p(precisions[-1] / base)
         legs = min(MAX_LEGS, math.ceil(length / LEG) + 1)
         ends = np.union1d(base * np.expm1(length * np.arange(1, legs) / legs), precisions)
-        count = len(ends)
-        return cls(target.layout.smooth, base, ends, np.full(count, 0.6), np.ones(count, int))
+        smooth, count = target.layout.smooth, len(ends)
+        largest = 0.8 if smooth else max(len(target.unit_edges) / 2, 1)
+        return cls(smooth, largest, base, ends, np.full(count, 0.75 * largest), np.ones(count, int))
 
     @property
     def steps(self) -> np.ndarray:
@@ -93,7 +97,7 @@ class Schedule:
         friction = np.array([spread(leg) for leg in gains]) * self.moves + 1e-12
         shares = np.sqrt(friction / (self.steps + 1))
         moves = shares * factor * (friction / shares).sum() / (friction / self.moves).sum()
-        return dataclasses.replace(self, moves=np.ceil(np.minimum(moves, 1e9)).astype(int))
+        return dataclasses.replace(self, moves=np.ceil(np.clip(moves, 1, 1e9)).astype(int))
 
     def shrunk(self, factor: float) -> "Schedule":
         return dataclasses.replace(self, moves=np.maximum((self.moves * factor).astype(int), 1))
@@ -103,7 +107,7 @@ class Schedule:
         return 0.7 if self.smooth else 0.35
 
     def _bounded(self, angles: np.ndarray) -> np.ndarray:
-        return np.clip(angles, 1e-9, 0.8 if self.smooth else math.pi / 2)
+        return np.clip(angles, 1e-9, self.largest)
 
 
 def spread(log_weights: np.ndarray) -> float:

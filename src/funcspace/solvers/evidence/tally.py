@@ -10,7 +10,7 @@ import numpy as np
 
 from funcspace.runtime.runner import Runner
 
-MIN_EFFECTIVE = 40  # with fewer effective draws, an error bar is itself unreliable
+MIN_EFFECTIVE = 32  # with fewer effective draws, an error bar is itself unreliable
 
 
 @dataclasses.dataclass(frozen=True)

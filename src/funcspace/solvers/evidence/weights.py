@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,8 @@ def tallies(problem: Problem, goal: Goal, effort: Effort) -> list[tuple[Tally, l
             "sampling cannot find. Give a finite beta, such as 1000, or width=None."
         )
     prior, served = _from_prior(problem, goal, effort.part(0))
-    betas, results = range(len(problem.betas)), []
+    betas = range(len(problem.betas))
+    results: list[tuple[Tally, list[tuple]]] = []
     with effort.runner.progress("Annealing" if len(served) > 1 else "") as bar:
         for k in range(len(served)):
             if prior is not None and served[k]:
@@ -86,7 +88,7 @@ def prior_blocks(network: Network, rows: int, cells: int, threads: int) -> tuple
 
 def _from_prior(problem: Problem, goal: Goal, effort: Effort) -> tuple[Tally | None, np.ndarray]:
     """Average over the prior, and say for which targets its weights are even enough."""
-    served = np.zeros(len(problem.ys), bool)
+    served: Any = np.zeros(len(problem.ys), bool)
     # Narrow layers are rarely served, and their annealing is cheap beside a draw in NumPy.
     if problem.load > 2 and len(problem.ys) == 1:
         return None, served
@@ -108,13 +110,13 @@ def _from_prior(problem: Problem, goal: Goal, effort: Effort) -> tuple[Tally | N
 
 
 def _prior_block(
-    problem: Problem, rows: np.ndarray, observe: object, streams: Streams, size: int, index: int
+    problem: Problem, rows: np.ndarray, observe: Any, streams: Streams, size: int, index: int
 ) -> Tally:
     x = problem.x if rows is None else rows
     layers = prior_features(problem.network, x, size, streams.generator(index))
     regression = Regression(layers[-1][:, : problem.examples], problem.examples)
     log_fits, energies = regression.fit(problem.ys, problem.betas)[..., None]
-    if not callable(observe):
+    if observe is None:
         return Tally.of(log_fits, energies[None])
     values = np.stack([observe(layers, None, beta) for beta in problem.betas], axis=2)
     return Tally.of(log_fits, values[:, :, None])

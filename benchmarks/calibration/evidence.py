@@ -1,0 +1,78 @@
+"""Annealing, prior draws and sampled scales, against quadrature and the reference cases."""
+
+import functools
+
+import numpy as np
+
+import funcspace as fs
+from funcspace.runtime.effort import Effort
+from funcspace.solvers.evidence import linear, weights
+from funcspace.solvers.evidence.annealing import annealed
+from funcspace.solvers.evidence.prediction import posterior
+from funcspace.solvers.evidence.problem import Problem
+from funcspace.solvers.evidence.tally import Goal
+from tests.evidence.problems import CASES, arguments, data
+
+
+def anneal(network, x, y, beta, rng, error=0.05):
+    """Anneal even where `fs.evidence` would find that draws from the prior suffice."""
+    betas, goal = sorted(np.atleast_1d(beta).tolist()), Goal(error)
+    problem = Problem(network, x, np.reshape(y, (1, len(x), -1)), tuple(betas))
+    tally = annealed(problem, goal, Effort.checked(rng=rng, threads=1))
+    found = [weights.estimate(tally, (betas.index(b),), goal) for b in np.atleast_1d(beta)]
+    return found if np.ndim(beta) else found[0]
+
+
+@functools.cache
+def solved(index):
+    """Return a linear problem, narrow and up to beta = 10⁴, with its exact evidence."""
+    width, depth, beta = [(1, 2, 30), (2, 3, 1e3), (3, 4, 100), (8, 2, 1e4)][index % 4]
+    network = fs.Network(depth, "linear", width, 1.1, 0.3 * (index % 3 == 0))
+    x, y = data(4, 5, seed=index)
+    return (network, x, y, beta), fs.evidence(network, x, y, beta)
+
+
+def reference(name):
+    return fs.Estimate(CASES[name]["log_evidence"], CASES[name]["stderr"], "", "sampled")
+
+
+def linear_networks(number):
+    problem, truth = solved(number % 12)
+    return anneal(*problem, rng=number), truth
+
+
+def nonlinear_networks(number):
+    name = ("relu-width-2", "tanh-two-outputs", "relu-deep", "cubic-finite-g")[number % 4]
+    return anneal(*arguments(name), rng=number), reference(name)
+
+
+def prior_draws(number):
+    name = ("erf-wide", "cubic-finite-g", "relu-width-2")[number % 3]
+    return fs.evidence(*arguments(name), rng=number, threads=1), reference(name)
+
+
+def sampled_scales(number):
+    (network, x, y, beta), truth = solved(number % 12)
+    problem, goal = Problem(network, x, y[None], (beta,)), Goal(0.05)
+    cell = linear.integrands(problem, linear.law_of_scales(problem, 3, merged=False))[0][0]
+    tally = linear.sampled(cell, cell.energy, goal, Effort.checked(rng=number, threads=1))
+    return weights.estimate(tally, (), goal), truth
+
+
+def predicted_variances(number):
+    name = ("relu-width-2", "tanh-two-outputs", "erf-wide")[number % 3]
+    (network, x, y, beta), case = arguments(name), CASES[name]
+    effort = Effort.checked(0.03, rng=number, threads=1)
+    found = posterior(network, x, y.reshape(len(x), -1), np.array(case["x_test"]), beta, effort)
+    truth = (np.ravel(case[key])[0] for key in ("variance", "variance_stderr"))
+    estimate = fs.Estimate(found.variance[0, 0], found.variance_stderr[0, 0], "", "sampled")
+    return estimate, fs.Estimate(*truth, "", "sampled")
+
+
+TRIALS = {
+    "evidence, annealed: narrow linear networks": linear_networks,
+    "evidence, annealed: ReLU, tanh and cubic": nonlinear_networks,
+    "evidence, from the prior": prior_draws,
+    "evidence, sampled scales": sampled_scales,
+    "finite-width prediction, variance": predicted_variances,
+}
