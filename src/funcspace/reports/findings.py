@@ -25,7 +25,7 @@ from funcspace.solvers.sampling.choice import sampler_for
 
 Found = TypeVar("Found")
 
-SAMPLING_COST, MAX_SAMPLING_COST = 3e9, 6e10  # the usual and the most, in a sampler's nanoseconds
+SAMPLING_COST, MAX_SAMPLING_COST = 2e9, 2e10  # the usual and the most, in a sampler's nanoseconds
 FEWEST_DRAWS, MOST_DRAWS, MOST_BITS = 200, 10**6, 2**25
 MAX_PRODUCTS = 2e11  # in all layers of a circuit's exact law
 MAX_LEAVES = 10**5  # of a formula drawn from an infinitely wide circuit

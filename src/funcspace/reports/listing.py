@@ -19,9 +19,11 @@ from funcspace.runtime.runner import Runner
 ROWS = 10  # in the table of the likeliest functions
 PER_LEVEL = 2  # of which so many may be equally likely, unless there are no others
 LISTED_BITS = 2**22  # in all the tables that are taken from a distribution
+FEWEST_COUNTS = 10  # among many rare functions, some come up a few times by chance
 WELL_COUNTED = 400  # draws of a function that give its probability to 5%
 SCORED = {5: 400, 6: 300, 7: 150, 8: 80, 9: 40, 10: 20}  # drawn functions that get their own log P
-SCORING_ERROR, SCORING_DRAWS = 0.1, 2000
+SCORING_ERROR = 0.1
+SCORING_BITS = 2**23  # the most draws for one function, times its patterns
 
 
 class Entry(NamedTuple):
@@ -40,6 +42,8 @@ class Listing:
         source: Where `rank` plots and entropies come from.
         complexities, log_p: The points of the plot against complexity.
         top_note, points_note: How `top` and those points were found.
+        ranks: Log probabilities, and the log of how many functions have each, if those are
+            estimated and not taken from `source`.
     """
 
     source: Distribution | Counts
@@ -48,6 +52,7 @@ class Listing:
     log_p: np.ndarray
     top_note: str
     points_note: str
+    ranks: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def of_distribution(law: Distribution) -> Listing:
@@ -74,16 +79,13 @@ def of_distribution(law: Distribution) -> Listing:
 
 
 def of_counts(counts: Counts) -> Listing:
-    top = [_counted(counts, table) for table, _ in counts.top(ROWS)]
-    rare = (
-        "" if counts.counts.max() >= 20 else " None came up often, so the order is mostly chance."
-    )
+    top = [_counted(counts, table) for table, count in counts.top(ROWS) if count >= FEWEST_COUNTS]
     return Listing(
         counts,
         top,
         complexity(counts),
         np.log(counts.counts / counts.draws),
-        f"The commonest in {counts.draws:,} draws.{rare}",
+        f"The commonest in {counts.draws:,} draws, of those seen {FEWEST_COUNTS} times or more.",
         f"Counted in {counts.draws:,} draws: a function seen k times has a relative error of "
         "1/√k, and the lowest row of points was seen once and may be far rarer.",
     )
@@ -92,26 +94,50 @@ def of_counts(counts: Counts) -> Listing:
 def of_scored_counts(counts: Counts, effort: dict[str, Any]) -> Listing:
     """Give a Gaussian network's simple, common and typical functions their own probabilities."""
     n = counts.n or 0
-    tables = [*_simple_tables(n), *dict(counts.top(ROWS)), *counts.tables(slice(SCORED[n]))]
-    known = {table: counts[table] >= WELL_COUNTED for table in tables}
-    rare = [table for table, is_known in known.items() if not is_known]
-    effort = effort | {"error": effort["error"] or SCORING_ERROR, "max_draws": SCORING_DRAWS}
-    found = log_probabilities(counts.machine, rare, **effort)
-    entries = [_counted(counts, table) for table, is_known in known.items() if is_known]
-    entries += [Entry(BooleanFunction(t), log_p) for t, log_p in zip(rare, found, strict=True)]
-    entries = [entry for entry in entries if entry.log_p.value > -math.inf]
-    entries.sort(key=lambda entry: -entry.log_p.value)
-    spread = max(entry.log_p.stderr for entry in entries)
-    tried = f"simple ones, the commonest in {counts.draws:,} draws, and the first that were drawn"
+    common = counts.counts >= FEWEST_COUNTS
+    typical = counts.tables(np.flatnonzero(~common)[: SCORED[n]])
+    chosen = _varied([table for table, count in counts.top(20 * ROWS) if count > 1])[:ROWS]
+    chosen = _varied(chosen + _simple_tables(n))
+    log_p = _scored(counts, [*chosen, *typical], effort)
+    possible = [table for table in log_p if log_p[table].value > -math.inf]
+    possible.sort(key=lambda table: -log_p[table].value)
+    # Each typical function stands for an equal share of the probability that counting misses.
+    rare = np.array([log_p[table].value for table in typical if table in possible])
+    share = counts.counts[~common].sum() / counts.draws / max(len(rare), 1)
+    levels = np.r_[np.log(counts.counts[common] / counts.draws), rare]
+    log_sizes = np.r_[np.zeros(common.sum()), math.log(share or 1) - rare]
+    spread = max(log_p[table].stderr for table in possible)
+    tried = f"simple ones, the commonest in {counts.draws:,} draws, and {len(typical)} typical ones"
     return Listing(
         counts,
-        entries[:ROWS],
-        complexity([entry.function for entry in entries]),
-        np.array([entry.log_p.value for entry in entries]),
-        f"The likeliest of the {len(known)} functions tried: {tried}.",
-        f"{len(entries)} functions: {tried}. Each is counted or integrated, with a standard error "
+        [Entry(BooleanFunction(table), log_p[table]) for table in _varied(possible)[:ROWS]],
+        complexity(possible),
+        np.array([log_p[table].value for table in possible]),
+        f"The likeliest of those tried, leaving out symmetric copies: {tried}.",
+        f"{len(possible)} functions: {tried}. Each is counted or integrated, with a standard error "
         f"of at most {spread:.2g} in log P.",
+        (levels, log_sizes),
     )
+
+
+def _scored(counts: Counts, tables: list[str], effort: dict[str, Any]) -> dict[str, Estimate]:
+    log_p = {t: _counted(counts, t).log_p for t in tables if counts[t] >= WELL_COUNTED}
+    rare = [table for table in dict.fromkeys(tables) if table not in log_p]
+    limits = {
+        "error": effort["error"] or SCORING_ERROR,
+        "max_draws": SCORING_BITS // counts.patterns,
+    }
+    found = log_probabilities(counts.machine, rare, **effort | limits)
+    return log_p | dict(zip(rare, found, strict=True))
+
+
+def _varied(tables: list[str]) -> list[str]:
+    """Keep both constants, and the first of any other functions with one spectrum."""
+    first: dict[Any, str] = {}
+    for table in tables:
+        weights = BooleanFunction(table).degree_weights
+        first.setdefault(table if weights[0] == 1 else weights.tobytes(), table)
+    return list(first.values())
 
 
 def _counted(counts: Counts, table: str) -> Entry:
@@ -121,8 +147,8 @@ def _counted(counts: Counts, table: str) -> Entry:
 
 
 def _simple_tables(n: int) -> list[str]:
-    """Return the constants, one variable, AND and OR of all, and a majority."""
+    """Return the constants, one variable, the AND of all, and a majority."""
     bits = bit_patterns(n)
     ones, odd = bits.sum(axis=1), bits[:, : n - 1 + n % 2]
-    functions = [ones < 0, ones >= 0, bits[:, 0], ones == n, ones > 0, odd.mean(axis=1) > 0.5]
+    functions = [ones < 0, ones >= 0, bits[:, 0], ones == n, odd.mean(axis=1) > 0.5]
     return [BooleanFunction(function).table for function in functions]

@@ -34,32 +34,30 @@ def machine_report(machine: Network | Circuit, n: int, effort: dict[str, Any]) -
 
 
 def _brief(estimate: Estimate) -> str:
-    return str(estimate) if estimate.stderr else f"{estimate.value:.5g}"
+    return (
+        str(estimate) if estimate.stderr > 1e-6 * abs(estimate.value) else f"{estimate.value:.5g}"
+    )
 
 
 def _facts(found: Findings) -> list[tuple[str, str]]:
     facts = []
     if listed := found.known(found.functions):
         if isinstance(listed.source, Counts):
-            label = f"Functions seen in {listed.source.draws:,} draws"
+            label = f"Functions in {listed.source.draws:,} draws"
             facts.append((label, f"{len(listed.source):,}"))
         else:
             everything = count_in_words(2**2**found.n)
             facts.append(
                 ("Possible functions", f"{count_in_words(listed.source.support)} of {everything}")
             )
-        facts.append(("Likeliest function found", probability_text(listed.top[0].log_p)))
+    if listed and listed.top:
+        facts.append(("Highest probability", probability_text(listed.top[0].log_p)))
     if entropy := found.known(found.entropy):
         facts.append(("Entropy (nats)", _brief(entropy)))
     if limit := found.known(found.limit):
-        count = count_in_words(limit.support or 0)
-        words = {
-            "single": "one function",
-            "uniform": f"{count} functions, uniform",
-            "cycle": f"a cycle of period {limit.period}",
-            "other": f"{count} functions" if limit.support else "not uniform",
-        }
-        facts.append(("At infinite depth", words.get(limit.kind, limit.kind)))
+        kind = "not uniform" if limit.kind == "other" else limit.kind
+        count = f"{count_in_words(limit.support or 0)} function{'s' * (limit.support != 1)}"
+        facts.append((f"Deep limit ({kind})", count) if limit.support else ("Deep limit", kind))
     return facts
 
 
@@ -68,7 +66,7 @@ def _summary(found: Findings) -> list[str]:
     if found.is_finite and (comparison := found.known(found.comparison)):
         divergence = _brief(comparison.divergence)
         lines.append(f"KL from infinite width at n = {comparison.theory.n} (nats): {divergence}")
-    if listed := found.known(found.functions):
+    if (listed := found.known(found.functions)) and listed.top:
         top = listed.top[:SUMMARY_ROWS]
         chances = [probability_text(entry.log_p) for entry in top]
         lines += ["", "Likeliest functions:"]

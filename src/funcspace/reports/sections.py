@@ -17,6 +17,7 @@ from funcspace.machines.network import Network
 from funcspace.plots.comparison import comparison_plot
 from funcspace.plots.complexity import complexity_plot
 from funcspace.plots.entropy import entropy_plot
+from funcspace.plots.log_rank import log_rank_plot
 from funcspace.plots.spectrum import spectrum_plot
 from funcspace.plots.style import COLOURS
 from funcspace.questions.complexity import complexity
@@ -24,6 +25,7 @@ from funcspace.questions.counts import Counts
 from funcspace.questions.limit import count_in_words
 from funcspace.questions.overlaps import overlaps
 from funcspace.reports.findings import Findings
+from funcspace.reports.listing import FEWEST_COUNTS
 from funcspace.reports.page import Bar, Code, Picture, Section, data_uri, method_notes, sentence
 from funcspace.solvers.pair_classes import degree_transform
 from funcspace.solvers.sampling.patterns import table_rows
@@ -78,6 +80,11 @@ def _picture(function: BooleanFunction) -> Picture:
 
 def _likeliest(found: Findings) -> Parts:
     listed = found.functions()
+    if not listed.top:
+        raise InputError(
+            f"No function came up {FEWEST_COUNTS} times, so none stands out from chance. "
+            "Raise max_draws, or use fewer variables."
+        )
     top, most = listed.top, listed.top[0].log_p.value
     columns: dict[str, list[Any]] = {
         "": [_picture(entry.function) for entry in top],
@@ -94,8 +101,10 @@ def _likeliest(found: Findings) -> Parts:
     if top[0].ties is None:
         del columns["functions this likely"]
     reading = "A picture is the truth table, read row by row; dark is True."
+    # Both of these tell of a symmetry that rules functions out.
+    teller = found.known(found.entropy) if listed.ranks else listed.source
     return {
-        "text": [sentence(getattr(listed.source, "note", ""))],
+        "text": [sentence(getattr(teller, "note", ""))],
         "columns": list(columns),
         "rows": list(zip(*columns.values(), strict=True)),
         "notes": [
@@ -108,10 +117,17 @@ def _likeliest(found: Findings) -> Parts:
 def _rank(found: Findings) -> Parts:
     listed = found.functions()
     source = listed.source
+    if listed.ranks is not None:
+        note = (
+            f"Functions seen {FEWEST_COUNTS} times or more are counted. Beyond them, ranks are "
+            "estimated from the probabilities of typical draws, to within a factor of a few."
+        )
+        return {"figure": log_rank_plot(*listed.ranks), "notes": [note]}
     if isinstance(source, Counts):
         note = (
             f"Counted in {source.draws:,} draws; a function seen k times has a relative error of "
-            f"1/√k. Functions not seen hold a probability of {source.unseen}."
+            f"1/√k, and those on the lowest steps may be far rarer. Functions not seen hold a "
+            f"probability of {source.unseen}."
         )
     else:
         worst = max(entry.log_p.stderr for entry in listed.top)
@@ -191,7 +207,7 @@ def _circuit_spectrum(found: Findings) -> Parts:
 
 
 def _overlaps(found: Findings) -> Parts:
-    depth = min(max(found.machine.depth, 10), MAX_OVERLAP_LAYERS)
+    depth = min(max(found.machine.depth, 1), MAX_OVERLAP_LAYERS)
     note = (
         "The mean product of a node's states on two patterns at each Hamming distance; exact to "
         "rounding, from the overlap map."
