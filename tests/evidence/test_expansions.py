@@ -121,3 +121,13 @@ def test_the_energy_is_the_slope_of_each_expansion(method):
     network = fs.Network(2, "linear" if method == "saddle" else "cubic:0.05", 20, sigma_b=0.1)
     below, found, above = fs.evidence(network, *data(4), [9.9, 10, 10.1], method, rng=1)
     assert found.mean_energy == pytest.approx((below.value - above.value) / 0.2, abs=1e-4)
+
+
+@pytest.mark.parametrize(("activation", "beta"), [("relu", 7.0), ("linear", 1e13)])
+def test_a_grid_of_targets_at_infinite_width_equals_single_answers(activation, beta):
+    network, (x, y) = fs.Network(3, activation), data(6, outputs=2)
+    x[4] = x[1]
+    ys = np.array([y, 1e6 * y, y[::-1]])
+    for row, target in zip(fs.evidence(network, x, ys, [beta, 2]), ys, strict=True):
+        for found, alone in zip(row, fs.evidence(network, x, target, [beta, 2]), strict=True):
+            assert found.to_dict() == pytest.approx(alone.to_dict(), rel=1e-12)

@@ -82,8 +82,8 @@ def output_density(
 ) -> Density:
     """Return the density of the output on the one input x, over networks drawn from the prior.
 
-    `y` lists the outputs at which it is wanted; by default they span five standard deviations
-    each way. A finite `beta` adds noise. `error` is relative, and 0.02 by default.
+    `y` lists the outputs at which it is wanted; by default they span about five standard
+    deviations each way. A finite `beta` adds noise. `error` is relative, and 0.02 by default.
     """
     from funcspace.solvers.kernels.matrix import kernel_diagonals
 
@@ -99,10 +99,10 @@ def output_density(
     variance = 1 / _checked_beta(beta)
     if network.depth:
         variance += kernel_diagonals(network.replace(width=None), row).item()
-    points = np.arange(-39.5, 40) / 7.9 * math.sqrt(variance) if y is None else _checked_targets(y)
+    step = float(f"{math.sqrt(variance) / 7.9:.2g}")
+    points = step * np.arange(-39.5, 40) if y is None else _checked_targets(y)  # 0 may be a pole
     if points.ndim > 1:
         raise InputError(f"y must list outputs, got shape {points.shape}.")
-    points = np.atleast_1d(points)
     sizes, index = np.unique(abs(points), return_inverse=True)  # the density is even
     grid = _answers(network, row, sizes[:, None, None], beta, method, effort)
     estimates = [grid[k][0] for k in index]

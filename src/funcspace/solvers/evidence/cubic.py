@@ -14,7 +14,8 @@ from funcspace.runtime.effort import Effort
 from funcspace.solvers.evidence import linear
 from funcspace.solvers.evidence.correction import Fit, limit_kernels
 from funcspace.solvers.evidence.draws import Regression, hidden_features
-from funcspace.solvers.evidence.expansions import energy_of, infinite_width
+from funcspace.solvers.evidence.expansions import energy_of
+from funcspace.solvers.evidence.limit import infinite_width
 from funcspace.solvers.evidence.problem import (
     DEFAULT_ERROR,
     Evidence,

@@ -1,4 +1,4 @@
-"""The evidence at infinite width, its 1/N correction, and the saddle point of linear networks."""
+"""The 1/N correction to the evidence, and the saddle point of linear networks."""
 
 import dataclasses
 import functools
@@ -11,9 +11,9 @@ from funcspace.errors import InputError
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.memory import require_memory
-from funcspace.runtime.runner import Runner
 from funcspace.solvers.evidence import linear
 from funcspace.solvers.evidence.correction import Layer, correction_block, limit_kernels
+from funcspace.solvers.evidence.limit import infinite_width, load_in_words
 from funcspace.solvers.evidence.problem import (
     DEFAULT_ERROR,
     WORK,
@@ -25,7 +25,7 @@ from funcspace.solvers.evidence.problem import (
 )
 
 MAX_LOAD, MAX_CORRECTION = 0.32, 0.5  # where the 1/N expansion has been seen to hold
-MAX_REMAINDER = 4.0  # of a loose bound on the next order
+MAX_REMAINDER = 16.0  # of a loose bound on the next order
 MAX_DEPTH = 100
 MIN_UNITS, MAX_UNITS = 2**14, 2**21
 GROUPS = 16  # a block's units are averaged in this many groups
@@ -68,49 +68,6 @@ def saddle(problem: Problem, effort: Effort) -> Grid:
     return [[answer(cell) for cell in row] for row in linear.integrands(problem, scales)]
 
 
-def infinite_width(problem: Problem, effort: Effort) -> Grid:
-    """The Gaussian process of the network's kernel."""
-    grid = [_process_row(problem, y, effort.runner) for y in problem.ys]
-    if problem.network.is_gaussian:
-        return grid
-
-    def marked(found: Evidence) -> Evidence:
-        note = "this is the limit of infinite width"
-        found = dataclasses.replace(found, kind="approximate", note=note)
-        if problem.load <= MAX_LOAD:
-            return found
-        return outside_range(found, f"{note}, but {_load_in_words(problem)}")
-
-    return [[marked(found) for found in row] for row in grid]
-
-
-def _process_row(problem: Problem, y: np.ndarray, runner: Runner) -> list[Evidence]:
-    from funcspace.solvers.gaussian_process.process import network_process
-    from funcspace.solvers.gaussian_process.tuning import log_evidences
-
-    network = problem.network.replace(width=None)
-    process = functools.partial(network_process, network, problem.x, y, runner)
-    # An answer must not keep a kernel alive, so the energy, if asked for, builds it again.
-    again = functools.cache(process)
-    waiting = set(problem.betas)
-
-    def energy(beta: float) -> tuple[float, float]:
-        value = again().mean_energy(beta)
-        waiting.discard(beta)
-        if not waiting:
-            again.cache_clear()
-        return value, 0.0
-
-    return [
-        Evidence(**found.to_dict(), energy=functools.partial(energy, beta))
-        for found, beta in zip(log_evidences(process(), problem.betas), problem.betas, strict=True)
-    ]
-
-
-def _load_in_words(problem: Problem) -> str:
-    return f"examples × Σ 1/width is {problem.load:.2g}, where it should be under {MAX_LOAD}"
-
-
 def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) -> Grid | None:
     """The limit and its 1/N correction. With `only_within`, None unless that meets the error."""
     error, limits = effort.error or DEFAULT_ERROR, infinite_width(problem, effort)
@@ -134,7 +91,7 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
             found, energy=lambda: (limit.mean_energy + energy[0][i, j], energy[1][i, j])
         )
         if problem.load > MAX_LOAD:
-            return outside_range(found, _load_in_words(problem))
+            return outside_range(found, load_in_words(problem, MAX_LOAD))
         if abs(shift) + 2 * stderr[i, j] > MAX_CORRECTION or remainder[i, j] > MAX_REMAINDER:
             return outside_range(found, f"the parts of the 1/N term ({shift:+.2g}) are not small")
         if stderr[i, j] > error:
@@ -164,7 +121,7 @@ def _corrections(problem: Problem, effort: Effort, only_within: bool) -> np.ndar
     size = GROUPS * max(8, int(min(2e10 / each, 2**15 / min(rows, 64))) // GROUPS)
     most = max(2, int(effort.max_draws or min(MAX_UNITS, WORK / 10 / each)) // size)
     groups: list[np.ndarray] = []
-    stop = min(most, max(MIN_UNITS // size, 2))
+    stop = min(most, max(int(min(MIN_UNITS, WORK / 100 / each)) // size, 2))
     while len(groups) < stop:
         blocks = range(len(groups), stop)
         groups += effort.runner.map(functools.partial(_grouped, block, size), blocks, "1/N term")

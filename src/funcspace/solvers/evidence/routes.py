@@ -11,6 +11,7 @@ from funcspace.machines.network import Network
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.evidence import cubic, expansions, linear, weights
+from funcspace.solvers.evidence.limit import infinite_width
 from funcspace.solvers.evidence.problem import (
     DEFAULT_ERROR,
     Evidence,
@@ -62,7 +63,7 @@ def require_own_readout(network: Network) -> None:
 def _auto(problem: Problem, effort: Effort) -> Grid:
     """Take the cheapest method that is right to within the error."""
     if problem.network.is_gaussian:
-        return expansions.infinite_width(problem, effort)
+        return infinite_width(problem, effort)
     found = _by_quadrature(problem) or _by_scales(problem, effort)
     widths = problem.network.hidden_widths
     costly = problem.examples * sum(widths) > CHEAP_DRAW
@@ -73,7 +74,7 @@ def _auto(problem: Problem, effort: Effort) -> Grid:
 
 def _exact(problem: Problem, effort: Effort) -> Grid:
     if problem.network.is_gaussian:
-        return expansions.infinite_width(problem, effort)
+        return infinite_width(problem, effort)
     if (found := _by_quadrature(problem)) is None:
         raise InputError(
             "method='exact' needs a linear network of independent layers that a small quadrature "
@@ -141,7 +142,7 @@ def _expansion_bar(problem: Problem) -> str:
 
 def _anneal(problem: Problem, effort: Effort) -> Grid:
     if problem.network.is_gaussian:  # there are no hidden weights left to sample
-        return expansions.infinite_width(problem, effort)
+        return infinite_width(problem, effort)
     return weights.sampled_evidence(problem, effort, Goal(effort.error or DEFAULT_ERROR))
 
 
@@ -175,7 +176,7 @@ METHODS = {
     "auto": _auto,
     "exact": _exact,
     "saddle": expansions.saddle,
-    "gp": expansions.infinite_width,
+    "gp": infinite_width,
     "1/n": _first_order,
     "cubic": cubic.first_order_in_g,
     "anneal": _anneal,

@@ -94,9 +94,8 @@ class Target:
     def unit_edges(self) -> np.ndarray:
         """Where in θ each unit's incoming weights start, and where the last stop."""
         table = self.layout.layers[self.layout.layers[:, core.SHARED] == 0]
-        return (
-            np.r_[0, np.cumsum(np.repeat(table[:, core.FAN_IN], table[:, core.UNITS]))] * self.lanes
-        )
+        sizes = np.repeat(table[:, core.FAN_IN], table[:, core.UNITS])
+        return np.r_[0, np.cumsum(sizes)] * self.lanes
 
 
 def _typical(variances: np.ndarray) -> float:
