@@ -131,6 +131,7 @@ CASES = [
     ),
 ]
 # Neighbours of those, which show that there is no cliff.
+DEEP, OWN = fs.Network(50, "relu", 100, recurrent=True), fs.Network(3, np.tanh, 40, sigma_b=0.1)
 CASES += [
     case(*arguments, slow=True)
     for arguments in [
@@ -138,13 +139,13 @@ CASES += [
         ("tanh 10 × 100", fs.Network(10, "tanh", 100), 5, 10_000, with_torch, 500, 10),
         ("ReLU 4 × 200", fs.Network(4, "relu", 200), 7, 2000, with_torch, 200, 2),
         ("ReLU 3 × 300", fs.Network(3, "relu", 300), 10, 200, with_torch, 50, 1),
-        ("recurrent ReLU 50 × 100", fs.Network(50, "relu", 100, recurrent=True), 2, 2000, with_torch, 400, 20),
-        ("own tanh 3 × 40", fs.Network(3, np.tanh, 40, sigma_b=0.1), 7, 20_000, with_torch, 6400, 32),
+        ("recurrent ReLU 50 × 100", DEEP, 2, 2000, with_torch, 400, 20),
+        ("own tanh 3 × 40", OWN, 7, 20_000, with_torch, 6400, 32),
         ("MAJ3 10 × 100", fs.Circuit("maj3", 10, 100), 10, 20_000, packed_majorities, 2000, 20),
         ("infinite ReLU", fs.Network(4), 4, 10**7, cholesky_draws, 10**6, 10_000),
         ("infinite ReLU", fs.Network(4), 10, 20_000, cholesky_draws, 20_000, 1000),
     ]
-]  # fmt: skip
+]
 CASES.append(
     Case(
         "sample 7-40-40-1 ReLU, a hundred million draws",

@@ -13,16 +13,16 @@ import numpy as np
 from funcspace.numerics.instructions import borrowing
 from funcspace.numerics.lanes import aligned_zeros
 from funcspace.numerics.normal import FAR, draw_between
-from funcspace.numerics.products import dot
+from funcspace.numerics.products import dot, padded
 from funcspace.numerics.random import uniform64, word
 from funcspace.runtime.compiled import inlined
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.sampling.blocks import draw_keys
-from funcspace.solvers.sampling.networks import NetworkSampler
+from funcspace.solvers.sampling.networks import Layer, NetworkSampler
 
-TRIES = 32  # readouts that the plain estimate follows through each layer
+FEWEST_TRIES, MOST_TRIES = 32, 2048
 GUIDED_TRIES = 64
 DEPENDENT = 1e-26  # a pattern with less than this share of its variance left is decided
 
@@ -42,11 +42,24 @@ class Conditional:
     guided: bool = False
 
     @property
+    def tries(self) -> int:
+        """The readouts for each layer and function: about as much work as the layer itself."""
+        size = self.bits.shape[1]
+        wanted = self._layer_cost / (len(self.bits) * size * (4 + 0.05 * size))
+        return padded(int(min(wanted, MOST_TRIES)) + 1, FEWEST_TRIES)
+
+    @property
     def cost(self) -> float:
+        size, rank = self.bits.shape[1], min(self.bits.shape[1], self.sampler.plan.widths[-2] + 1)
+        each = size * (self.tries * (4 + 0.05 * size) + size * (8 + 0.1 * rank))
+        if self.guided:
+            each = 3e6 + 10 * size**2 * rank
+        return float(self._layer_cost + len(self.bits) * each)
+
+    @property
+    def _layer_cost(self) -> float:
         size, nodes = self.bits.shape[1], float(self.sampler.plan.widths[-2]) + 1
-        layer = 1.5 * self.sampler.cost + size * nodes * (3 + 0.2 * min(size, nodes))
-        each = size * (300 + size * (10 + 0.2 * min(size, nodes)))
-        return layer + len(self.bits) * (1e6 + 20 * each if self.guided else each)
+        return 1.5 * self.sampler.cost + size * nodes * (5 + 0.2 * min(size, nodes))
 
     def __call__(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
         """Return the estimates, functions × draws, and how many tries each effectively rests on."""
@@ -58,14 +71,14 @@ class Conditional:
                 if self.guided:
                     log_p[:, layer.batch] = self._guided(vectors, span.start + layer.batch.start)
                 else:
-                    found = _plain(vectors, self.bits, keys[layer.batch])
+                    found = _plain(vectors, self.bits, keys[layer.batch], self.tries)
                     log_p[:, layer.batch], tries[:, layer.batch] = found
         return log_p, tries
 
-    def _vectors(self, layer: Any) -> np.ndarray:
+    def _vectors(self, layer: Layer) -> np.ndarray:
         """Return v, draws × patterns × coordinates, whose output fields go as v · z."""
         network = self.sampler.network
-        states = network.phi.value(layer.fields)
+        states = self.sampler.activated(layer.fields)
         if network.sigma_b:
             size = math.log(network.sigma_b * math.sqrt(states.shape[1]) / network.sigma_w)
             bias = np.exp(np.clip(size - layer.log_scales, -300, 300))
@@ -87,19 +100,19 @@ class Conditional:
 
 
 def _plain(
-    vectors: np.ndarray, bits: np.ndarray, keys: np.ndarray
+    vectors: np.ndarray, bits: np.ndarray, keys: np.ndarray, tries: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take the patterns one by one, hardest first, drawing each field given the earlier ones."""
     size, length = vectors.shape[1:]
-    log_weights = np.zeros((len(bits), len(keys), TRIES))
-    work = np.zeros(size * length), np.zeros((size, 2)), aligned_zeros((size + 1, TRIES), float)
+    log_weights = np.zeros((len(bits), len(keys), tries))
+    work = np.zeros(size * length), np.zeros((size, 2)), aligned_zeros((size + 1, tries), float)
     for function, out in zip(bits, log_weights, strict=True):
         _follow(vectors, np.ascontiguousarray(function), keys, *work, out)
     largest = np.maximum(log_weights.max(axis=2), -FAR)
     weights = np.exp(log_weights - largest[:, :, None])
     totals = weights.sum(axis=2)
     with np.errstate(divide="ignore"):
-        return largest + np.log(totals / TRIES), totals**2 / np.maximum((weights**2).sum(axis=2), 1)
+        return largest + np.log(totals / tries), totals**2 / np.maximum((weights**2).sum(axis=2), 1)
 
 
 @borrowing
@@ -113,26 +126,26 @@ def _follow(
     `means` the tries' fields so far, and `guide` a typical such field and the whole variance,
     which is −1 once the pattern is done.
     """
-    size, length = vectors.shape[1:]
+    size, length, tries = vectors.shape[1], vectors.shape[2], means.shape[1]
     for draw in range(len(keys)):
         out, key = log_weights[draw], word(keys[draw], -1)
         for a in range(size):
             for k in range(length):
                 rest[a * length + k] = -vectors[draw, a, k] if bits[a] else vectors[draw, a, k]
             guide[a, 0], guide[a, 1] = 0.0, dot(rest, a * length, rest, a * length, length)
-            for t in range(TRIES):
+            for t in range(tries):
                 means[a, t] = 0.0
         for step in range(min(size, length)):
             pivot, spread = _hardest(rest, length, guide)
             if pivot < 0:
                 break
-            for t in range(TRIES):
-                uniform = uniform64(word(key, step * TRIES + t))
+            for t in range(tries):
+                uniform = uniform64(word(key, step * tries + t))
                 means[size, t], log_mass = draw_between(-means[pivot, t] / spread, FAR, uniform)
                 out[t] += log_mass
             _take(rest, length, guide, means, pivot, spread)
         for a in range(size):  # a field of exactly zero gives bit 0
-            for t in range(TRIES if guide[a, 1] >= 0 else 0):
+            for t in range(tries if guide[a, 1] >= 0 else 0):
                 if means[a, t] < 0 or (means[a, t] == 0 and bits[a]):
                     out[t] = -np.inf
 
@@ -163,5 +176,5 @@ def _take(rest: Any, length: int, guide: Any, means: Any, pivot: int, spread: fl
             guide[a, 0] += part * typical
             for k in range(length):
                 own[k] -= part / spread * direction[k]
-            for t in range(TRIES):
+            for t in range(means.shape[1]):
                 means[a, t] += part * means[size, t]

@@ -184,8 +184,9 @@ def _kernel(shape: Shape) -> Any:
         sigma_w: float, sigma_b: float, key: Any, start: int, scratch: Any, fields: Any,
     ) -> None:  # fmt: skip
         copies, first_shared, end_shared, uniform = rules
-        weights, sums = cuda.shared.array(drawn, real), cuda.local.array((NODES, PATTERNS), real)
-        own = cuda.shared.array(room, real)
+        weights = cuda.shared.array(drawn, real, alignment=16)  # so that four load as one
+        own = cuda.shared.array(room, real, alignment=16)
+        sums = cuda.local.array((NODES, PATTERNS), real)
         states = own if in_shared else scratch[cuda.blockIdx.x]
         half = rows * tile if in_shared else scratch.shape[1] // (2 * tile) * tile
         me, zero, tiles = np.uint32(cuda.threadIdx.x), real(0), -(-fields.shape[1] // tile)

@@ -16,7 +16,7 @@ from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.sampling import fields, weights
 from funcspace.solvers.sampling.blocks import draw_keys, in_stages
 from funcspace.solvers.sampling.patterns import Patterns
-from funcspace.solvers.sampling.plan import Plan, planned
+from funcspace.solvers.sampling.plan import Plan, activate, planned
 
 PATHS: dict[str, Any] = {path.METHOD: path for path in (weights, fields)}
 BATCH_BYTES = 2**20  # of the draws that go through a layer together, when Python has a part in it
@@ -94,7 +94,14 @@ class NetworkSampler:
                     states = gain * outputs[:count, None, : plan.patterns]
                 yield Layer(batch, layer, states, work.excess[:count], work.log_scales[:count])
                 if layer < depth:
-                    states[...] = self.network.phi.value(states)
+                    states[...] = self.activated(states)
+
+    def activated(self, fields: np.ndarray) -> np.ndarray:
+        if not self.network.phi.traits.compiled:
+            return self.network.phi.value(fields)
+        states = fields.copy(order="K")
+        activate(self.network.phi, states.ravel(order="K"), 0, states.size, 1.0)
+        return states
 
     def _outputs(self, draws: int) -> np.ndarray:
         return aligned_zeros((draws, self.plan.inputs.shape[1]), self.plan.inputs.dtype)

@@ -15,8 +15,8 @@ from funcspace.solvers.sampling.counting import Rounds, allowed_draws
 from funcspace.solvers.sampling.networks import NetworkSampler
 
 METHOD = "orthant probability over sampled hidden layers"
-PILOT, PILOT_COST = 256, 2e8
-FEW_TRIES = 2.0  # effective ones in a layer, below which the readouts need guidance
+PILOT, PILOT_COST = 256, 1e8
+FEW_TRIES = 3.0  # effective ones in a layer, below which the readouts need guidance
 FEW_LAYERS = 50  # effective ones, below which their scatter says little about the error
 NEAR = 1e-7  # a gap below this needs explicit weights, since overlaps lose it
 
@@ -37,20 +37,32 @@ def estimates(
     if not slow:
         return {}
     every = dataclasses.replace(one, bits=problem.bits[slow][:, first])
-    trial = dataclasses.replace(every, streams=effort.streams.child(2))
-    draws = slice(0, min(PILOT, int(PILOT_COST / every.cost) + 4))
-    log_p, tries = np.concatenate(list(in_blocks(trial, draws, trial.cost, effort.runner)), axis=2)
-    possible = np.isfinite(log_p)
-    full_rank = sampler.plan.widths[-2] >= len(first)
-    guided = (tries.sum(axis=1) < FEW_TRIES * possible.sum(axis=1)) & full_rank
+    guided, plain = _methods(dataclasses.replace(every, streams=effort.streams.child(2)), effort)
     answers: dict[int, Estimate | None] = {}
-    # If no readout got through, layers do no better than counting, which costs less.
-    for group, steer in ((guided, True), (~guided & possible.any(axis=1), False)):
+    for group, steer in ((guided, True), (plain, False)):
         if group.any():
             task = dataclasses.replace(every, bits=every.bits[group], guided=steer)
             members = np.array(slow)[group].tolist()
             answers.update(zip(members, _averaged(task, error, effort), strict=True))
     return {f: estimate for f, estimate in answers.items() if estimate is not None}
+
+
+def _methods(trial: Conditional, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
+    """Tell from a pilot which functions need guided readouts, and which do with plain ones.
+
+    For the rest no readout got through, and counting does as well at less cost.
+    """
+    draws = min(4 * PILOT, int(PILOT_COST / trial.cost) + 4)
+    blocks = list(in_blocks(trial, slice(0, draws), trial.cost, effort.runner))
+    log_p, tries = np.concatenate(blocks, axis=2)
+    possible = np.isfinite(log_p)
+    weights = np.exp(log_p - np.where(possible, log_p, -1e300).max(axis=1, keepdims=True))
+    effective = weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1)
+    saving = dataclasses.replace(trial, guided=True).cost / trial.cost
+    cheaper = (effective > 10) & (draws < saving * effective)
+    starved = tries.sum(axis=1) < FEW_TRIES * possible.sum(axis=1)
+    guided = starved & ~cheaper & (trial.sampler.plan.widths[-2] >= trial.bits.shape[1])
+    return guided, ~guided & possible.any(axis=1)
 
 
 def _has_own_readout(sampler: NetworkSampler) -> bool:
@@ -81,7 +93,7 @@ def _log_moments(task: Conditional, span: slice) -> np.ndarray:
 
 
 def _averaged(task: Conditional, error: float, effort: Effort) -> list[Estimate | None]:
-    limit = allowed_draws(task.cost / len(task.bits), effort, asked=bool(effort.error))
+    limit = allowed_draws(task.cost / min(len(task.bits), 16), effort, asked=bool(effort.error))
     rounds = Rounds(PILOT, limit, effort.runner, "Hidden layers")
     sums = np.full((2, len(task.bits)), -np.inf)
     effective, variance, draws = np.zeros((3, len(task.bits)))
@@ -109,8 +121,8 @@ def _estimate(
         return None
     if effective < FEW_LAYERS:
         note = (
-            f"A few of {draws:,.0f} hidden layers carry all the probability, so the value is likely "
-            "too low and its error unknown. Raise max_draws, or use a wider network."
+            f"A few of {draws:,.0f} hidden layers carry all the probability, so the value is "
+            "likely too low and its error unknown. Raise max_draws, or use a wider network."
         )
         return Estimate(value, math.inf, METHOD, "approximate", note, False)
     note = f"It took {draws:,.0f} hidden layers. Raise max_draws, or allow more error."

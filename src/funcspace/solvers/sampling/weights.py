@@ -55,7 +55,7 @@ def sizes(plan: Plan) -> tuple[int, int, int]:
     step = columns + PAD * (columns % 256 == 0)  # rows a power of two apart collide in the cache
     nodes = int(plan.widths[plan.first_shared]) if plan.end_shared else 0
     weights = (widest + 1) * min(CHUNK, int(plan.widths[1:].max()))
-    return step, 2 * (widest + ROWS) * step, padded(max(weights, (nodes + 1) * nodes) + ROWS, PAD)
+    return step, 2 * (widest + ROWS) * step, padded(max(weights, (nodes + 1) * nodes) + PAD, PAD)
 
 
 def draw_bytes(plan: Plan) -> int:
@@ -174,7 +174,7 @@ def _draw_weights(
         bits, to = word(key, pair), np.uint64(place + 2 * pair)
         weights[to] = _centred(at(weights, 0), bits)
         weights[to + np.uint64(1)] = _centred(at(weights, 0), bits >> np.uint64(32))
-    return fill_normal(skip(key, flat), weights[place + flat :], inner * count - flat)
+    return fill_normal(skip(key, flat), weights[place + flat :], padded(inner * count - flat, PAD))
 
 
 @inlined

@@ -1,0 +1,94 @@
+"""Estimates from drawn machines, against exact laws."""
+
+import functools
+import math
+
+import numpy as np
+from scipy import stats
+
+import funcspace as fs
+
+# At infinite width a circuit's law is exact, and these are drawn as formulas, not from that law.
+CIRCUITS = [
+    (fs.Circuit("maj3", 2), 3),
+    (fs.Circuit("maj3", 5), 2),
+    (fs.Circuit("maj3", 1, inputs="bias", noise=0.1), 3),
+    (fs.Circuit({"and": 1, "or": 2}, 4, flip=0.2), 2),
+    (fs.Circuit("xor", 3, noise=0.2), 3),
+    (fs.Circuit("nand", 3), 3),
+]
+
+
+@functools.cache
+def law(circuit, n):
+    return fs.distribution(circuit, n)
+
+
+def problem(number):
+    circuit, n = CIRCUITS[number % len(CIRCUITS)]
+    return fs.sample(circuit, n, 30_000, rng=number, threads=1), law(circuit, n)
+
+
+def probability(number):
+    counts, exact = problem(number)
+    table, truth = exact.top(7)[number % 7]
+    return counts.probability(table), truth
+
+
+def entropy(number):
+    counts, exact = problem(number)
+    return counts.entropy, exact.entropy
+
+
+@functools.cache
+def rival(circuit, n):
+    theory, exact = law(circuit.replace(noise=0.15), n), law(circuit, n)
+    terms = [p.value * math.log(p.value / theory[f].value) for f, p in exact.top(2**2**n)]
+    return theory, sum(terms)
+
+
+def divergence(number):
+    theory, truth = rival(*CIRCUITS[number % len(CIRCUITS)])
+    return problem(number)[0].kl(theory), truth
+
+
+@functools.cache
+def disagreement(width, angle):
+    """Return the chance that a sign network of depth 3 tells two rows apart: sums of binomials."""
+    counts = np.arange(width + 1)
+    chance = np.arccos(1 - 2 * counts / width) / math.pi
+    first = stats.binom.pmf(counts, width, angle / math.pi)
+    return first @ stats.binom.pmf(counts, width, chance[:, None]) @ chance
+
+
+def counted_log_probability(number):
+    width, angle = (3, 10, 30)[number % 3], (0.3, 1.5)[number % 2]
+    x = [[1, 0], [math.cos(angle), math.sin(angle)]]
+    found = fs.log_probability(
+        fs.Network(3, "sign", width), "01", x, error=0.05, rng=number, threads=1
+    )
+    return found, math.log(disagreement(width, angle) / 2)
+
+
+@functools.cache
+def rare_problem(number):
+    """Return a deep linear network, whose functions are a perceptron's whatever its width."""
+    rng = np.random.default_rng(number)
+    x = 1 + 0.15 * rng.normal(size=(6 + number, 6 + number))
+    labels = np.arange(len(x)) % 2
+    network = fs.Network(2 + number % 2, "linear", 30 + 10 * number)
+    return network, labels, x, fs.log_probability(fs.Network(1), labels, x, error=0.002, rng=0)
+
+
+def rare_log_probability(number):
+    *question, truth = rare_problem(number % 4)
+    return fs.log_probability(*question, error=0.03, rng=number, threads=1), truth
+
+
+TRIALS = {
+    "counted probability": probability,
+    "counted entropy": entropy,
+    "counted KL divergence": divergence,
+    "counted log probability": counted_log_probability,
+    "log probability over hidden layers": rare_log_probability,
+}

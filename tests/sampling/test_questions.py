@@ -1,0 +1,125 @@
+"""Finite machines in `distribution`, `entropy` and `log_probability`."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import funcspace as fs
+from funcspace.boolean.patterns import spin_patterns
+from funcspace.runtime.streams import Streams
+from funcspace.solvers.sampling.conditional import Conditional
+from funcspace.solvers.sampling.networks import NetworkSampler
+from tests.support import Z_LIMIT, machine_fields, reference_cases
+
+CASES = {case["id"]: case for case in reference_cases("sampling")}
+PARITY = "01101001"
+
+
+def reference(name):
+    case, fields = CASES[name], machine_fields(CASES[name])
+    return (fs.Circuit if "gates" in fields else fs.Network)(**fields), case
+
+
+@pytest.mark.parametrize("name", ["relu-dead-layers-w3", "maj3-recurrent-w16"])
+def test_all_three_match_the_reference(name):
+    machine, case = reference(name)
+    law = fs.distribution(machine, 2, error=0.03, rng=0)
+    logs = fs.log_probabilities(machine, list(case["counts"]), error=0.03, rng=1)
+    for (table, count), log_p in zip(case["counts"].items(), logs, strict=True):
+        for found in (law.log_probability(table), log_p):
+            assert found.stderr <= 0.03
+            error = math.hypot(found.stderr, count**-0.5)
+            assert abs(found.value - math.log(count / case["draws"])) < Z_LIMIT * error
+    entropy = fs.entropy(machine, 2, rng=2)
+    assert entropy.stderr <= 0.008
+    assert (
+        abs(entropy.value - stats.entropy(list(case["counts"].values()))) < Z_LIMIT * entropy.stderr
+    )
+    assert law.support == 16
+    assert law.top(1)[0][0] in ("0000", "1111")
+
+
+def test_depths_and_open_patterns():
+    found = fs.log_probability(fs.Network(1, "relu", 2), "?1??", depths=[1, 2, 4], rng=3)
+    for depth, estimate in zip([1, 2, 4], found, strict=True):
+        assert abs(estimate.value - math.log(0.75 ** (depth - 1) / 2)) <= Z_LIMIT * estimate.stderr
+    assert fs.log_probability(fs.Network(3, width=2), "????").value == 0
+
+
+@pytest.mark.parametrize("guided", [False, True])
+@pytest.mark.parametrize("name", ["relu-binary-w12", "relu-dead-layers-w3", "sign-layered-w8"])
+def test_the_mean_over_hidden_layers_is_unbiased(name, guided):
+    network, case = reference(name)
+    tables = sorted(case["counts"], key=case["counts"].get)
+    tables = [tables[len(tables) // 4], tables[-1]]
+    sampler = NetworkSampler.of(network, spin_patterns(case["n"]), precise=True)
+    bits = np.array([fs.BooleanFunction(table).bits for table in tables])
+    weights = np.exp(
+        Conditional(sampler, bits, Streams(4), guided)(slice(0, 100 if guided else 5000))[0]
+    )
+    for table, found in zip(tables, weights, strict=True):
+        count = case["counts"][table]
+        error = math.hypot(stats.sem(found), math.sqrt(count) / case["draws"])
+        assert abs(found.mean() - count / case["draws"]) < Z_LIMIT * error
+
+
+def test_functions_far_too_rare_to_count():
+    x = 1 + 1e-3 * np.random.default_rng(0).normal(size=(5, 5))
+    # A deep linear network computes the functions of a perceptron, whatever its width.
+    truth = fs.log_probability(fs.Network(1), "01011", x, rng=0)
+    found = fs.log_probability(fs.Network(3, "linear", 20), "01011", x, error=0.1, rng=5)
+    assert truth.value < -9
+    assert "hidden layers" in found.method
+    assert abs(found.value - truth.value) < Z_LIMIT * found.stderr < 0.5
+
+
+def test_a_rare_function_agrees_with_a_long_count():
+    network = fs.Network(3, "relu", 10, sigma_b=0.3)
+    found = fs.log_probability(network, PARITY, error=0.05, rng=6, threads=1)
+    assert found == fs.log_probability(network, PARITY, error=0.05, rng=6, threads=3)
+    hits = fs.sample(network, 3, 5 * 10**6, rng=7)[PARITY]
+    assert abs(found.value - math.log(hits / 5e6)) < Z_LIMIT * math.hypot(0.05, hits**-0.5)
+
+
+@pytest.mark.parametrize(
+    ("machine", "table"),
+    [
+        (fs.Network(3, "sign", 5), "0001"),
+        (fs.Network(3, "linear", 5, sigma_b=1, recurrent=True), "0110"),
+        (fs.Network(2, "relu", 30), PARITY),
+        (fs.Network(3, "relu", 4, inputs="binary"), "1000"),
+        (fs.Network(1, weights="uniform", inputs="bias"), "0110"),
+        (fs.Circuit("and", 3, 4), "0110"),
+    ],
+)
+def test_impossible_functions_say_why(machine, table):
+    found = fs.log_probability(machine, table, rng=8)
+    assert (found.value, found.kind) == (-math.inf, "exact")
+    assert found.note
+
+
+def test_a_function_that_needs_a_dead_layer_is_possible():
+    # The three fields sum to zero, so none is negative only if layer 0 copies the zeros alone.
+    network, x = fs.Network(1, width=12, random_first_layer=True), [[1, 0], [2, 0], [-3, 0]]
+    found = fs.log_probability(network, "000", x, error=0.1, rng=9)
+    assert abs(found.value + 12 * math.log(2)) < Z_LIMIT * found.stderr
+    with pytest.warns(fs.AccuracyWarning, match="not seen"):
+        assert fs.log_probability(network, "000", x, max_draws=10, rng=9).value > -math.inf
+
+
+def test_what_was_not_seen_is_a_bound_and_not_impossible():
+    network = fs.Network(3, "relu", 6, recurrent=True)
+    with pytest.warns(fs.AccuracyWarning, match="upper bound"):
+        found = fs.log_probability(network, "x1 ^ x2 ^ x3 ^ x4", max_draws=3000, rng=10)
+    assert found.value == pytest.approx(math.log(1e-3))
+    assert (found.stderr, found.converged) == (math.inf, False)
+
+
+def test_work_that_is_cut_short_says_so():
+    network = fs.Network(3, "relu", 6)
+    with pytest.warns(fs.AccuracyWarning, match="max_draws"):
+        assert not fs.distribution(network, 2, max_draws=500, rng=11).converged
+    with pytest.warns(fs.AccuracyWarning, match="only bound"):
+        assert not fs.entropy(network, 6, max_draws=500, rng=11).converged
