@@ -63,16 +63,22 @@ def test_one_layer_on_four_and_five_variables(gate):
     assert_matches_oracle(fs.Circuit(gate, 1, inputs="plain"), n=5)
 
 
-@pytest.mark.parametrize("gate", [ONE_HOT, ALL_EQUAL, DOT, "00011110", "0000011101110111"])
-def test_four_variables_have_the_marginals_of_three_patterns(gate):
-    circuit = fs.Circuit(gate, 3, noise=0.02, flip=0.1)
-    rows = [(0, 0, 1, 0), (0, 1, 1, 1), (1, 0, 0, 1)]
-    law = fs.distribution(circuit, 4).law.family
-    labels = function_classes(4, "literals").labels
-    table = np.exp(law.log_p)[labels].reshape((2,) * 16)
-    found = table.sum(axis=tuple(set(range(16)) - {2, 7, 9})).ravel()
-    truth = oracle.log_law(circuit, rows)
-    assert np.log(found) == pytest.approx([truth[t] for t in oracle.all_tables(3)], abs=1e-11)
+@pytest.mark.parametrize(
+    ("gate", "n"),
+    [
+        *[(gate, 4) for gate in (ONE_HOT, ALL_EQUAL, DOT, "00011110", "0000011101110111")],
+        ("01101011000111010010111001000110", 3),
+        ("00011101100101100111100001001110", 3),
+    ],
+)
+def test_whole_laws_have_the_marginals_of_a_few_patterns(gate, n):
+    circuit, kept = fs.Circuit(gate, 3, noise=0.02, flip=0.1), (2, 5, 7)[4 - n :]
+    log_p = fs.distribution(circuit, n).law.family.log_p
+    table = np.exp(log_p)[function_classes(n, "literals").labels].reshape((2,) * 2**n)
+    found = table.sum(axis=tuple(set(range(2**n)) - set(kept))).ravel()
+    truth = oracle.log_law(circuit, [oracle.all_rows(n)[g] for g in kept])
+    expected = [truth[bits] for bits in oracle.all_tables(len(kept))]
+    assert np.log(found) == pytest.approx(expected, abs=1e-11)
 
 
 @pytest.mark.parametrize(

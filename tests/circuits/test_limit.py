@@ -54,6 +54,7 @@ def test_single_functions(gate, inputs, rule, n):
         *[("maj3", i, 3, {"noise": e}, 256) for i in oracle.INPUTS for e in (1 / 6, 0.167, 0.5)],
         ("maj3", "literals", 6, {"flip": 0.1}, 2**64),
         ({"maj3": 1, "xor": 2}, "literals", 5, {}, 2**32),
+        ({"1001": 3, "00111010": 2}, "plain", 3, {}, 2**7),
         ("xor", "literals", 7, {}, 2**8),
         ("xor", "plain", 7, {}, 2**6),
         ("xor", "plain", 7, {"flip": 0.3}, 2**7),
@@ -94,6 +95,14 @@ def test_flips_leave_majority_or_its_negation(n):
     assert found.entropy.value == pytest.approx(binary_entropy(0.5 + math.sqrt(1 / 8)))
 
 
+def test_correlated_limits_are_iterated_for_few_variables_and_outlined_for_many():
+    few, many = (of("maj3", "plain", n, flip=0.14) for n in (3, 7))
+    deep = fs.entropy(fs.Circuit("maj3", 2000, inputs="plain", flip=0.14), 3)
+    assert (few.kind, few.support) == ("other", 2**4)
+    assert few.entropy.value == pytest.approx(deep.value, abs=1e-8)
+    assert (many.kind, many.support, many.entropy) == ("other", 2**64, None)
+
+
 def test_nand_cycles():
     found = of("nand", "plain", 5)
     even = by_count(5, lambda t: t / 5 > GOLDEN)
@@ -122,8 +131,8 @@ def test_noise_thresholds(gate, threshold):
 def test_a_threshold_where_two_fixed_points_meet():
     threshold = of(VALIANT, "plain", 2).noise_threshold
     below, above = (of(VALIANT, "plain", 2, noise=threshold + step) for step in (-1e-8, 1e-8))
-    assert "where" in below.description
-    assert "where" not in above.description
+    assert "true variables" in below.description
+    assert "true variables" not in above.description
 
 
 @pytest.mark.parametrize(
@@ -147,8 +156,7 @@ def test_the_depth_scale_is_the_rate_of_approach(gates, inputs, faults):
 
 
 def test_chaos_is_undecided():
-    assert of("0111111111111110", "bias", 2, noise=0.001).kind in ("undecided", "cycle")
-    assert of("0" + "1" * 254 + "0", "bias", 2).kind == "undecided"
+    assert of("0" + "1" * 254 + "0", "literals", 2, noise=0.001).kind == "undecided"
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -17,20 +17,19 @@ from funcspace.boolean.symmetry import MAX_LISTED
 from funcspace.machines.circuit import Circuit
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.asymptotics import LimitKind, LimitLaw, depth_scale
-from funcspace.solvers.circuits import outcomes
+from funcspace.solvers.circuits import outcomes, wording
 from funcspace.solvers.circuits.exact import on_cube
 from funcspace.solvers.circuits.fates import SAME, Fate, fate, noise_threshold
 from funcspace.solvers.circuits.gates import is_affine, negation
 from funcspace.solvers.circuits.laws import Symmetric
 from funcspace.solvers.circuits.marginals import (
     exact_mixture,
-    exact_noise,
     layer_weights,
     true_leaves,
     true_weights,
     weighted_sum,
 )
-from funcspace.solvers.circuits.pairs import pair_terms
+from funcspace.solvers.circuits.pair_fates import free_slope, pair_fate
 from funcspace.solvers.circuits.parities import Parities, signed_sum
 from funcspace.solvers.circuits.recursion import PERIOD, TooCostly
 from funcspace.solvers.circuits.tables import layer_cost
@@ -49,7 +48,7 @@ def limit(circuit: Circuit, n: int) -> LimitLaw:
 def _limit(circuit: Circuit, n: int) -> LimitLaw:
     fates = _fates(layer_weights(circuit), circuit.inputs, n)
     if not fates:
-        return LimitLaw("undecided", outcomes.WANDERING)
+        return LimitLaw("undecided", wording.WANDERING)
     if not is_noisy(circuit) and all(is_affine(table) for table, _ in circuit.gates):
         return _affine_limit(circuit, n, fates)
     period = math.lcm(*(len(found.points) for found in fates))
@@ -57,17 +56,20 @@ def _limit(circuit: Circuit, n: int) -> LimitLaw:
     cycles = {found.points for found in fates if 0 < found.points[0] < 1}
     coupled = sorted(cycle[0] for cycle in cycles if not _is_free(circuit, cycle))
     if coupled and period > 1:
-        return _iterated(circuit, n, period, None)
+        return _correlated(circuit, fates, None, loose=False)
     if _has_correlated_pair(circuit, n, fates):
         free = [cycle for cycle in cycles if cycle[0] not in coupled]
-        slope = max([slope, *(_free_slope(circuit, Fate(cycle, 0.0)) for cycle in free)])
-    pairs = {(a, b): _pair_fate(circuit, a, b) for a, b in _distinct_pairs(coupled)}
+        slope = max([slope, *(free_slope(circuit, cycle) for cycle in free)])
+    kinds = itertools.combinations_with_replacement(coupled, 2)
+    pairs = {(a, b): pair_fate(circuit, a, b) for a, b in kinds}
     slope = max([slope, *(found.slope for found in pairs.values() if found)])
     bounds = {pair: found and found.points for pair, found in pairs.items()}
     if not _is_chain(bounds):
-        return _iterated(circuit, n, period, depth_scale(slope))
+        alike = len(coupled) <= 1 + (mirror_tie(circuit) == "odd")  # equal, or mirror images
+        loose = alike and all(end and 0 < end[0] < 1 for end in bounds.values())
+        return _correlated(circuit, fates, depth_scale(slope), loose=loose)
     steps = [_pieces([found.at(step) for found in fates], bounds) for step in range(period)]
-    return outcomes.of_pieces(steps, mirror_tie(circuit), depth_scale(slope))
+    return outcomes.of_pieces(steps, _tie(circuit), depth_scale(slope))
 
 
 def _fates(weights: tuple[Fraction, ...], inputs: str, n: int) -> list[Fate]:
@@ -89,58 +91,24 @@ def _is_free(circuit: Circuit, chances: tuple[Fraction, ...]) -> bool:
     return all(max(row) - min(row) < SAME for row in means)
 
 
+def _tie(circuit: Circuit) -> str:
+    """Name the outputs that stay tied, as `outcomes.of_pieces` takes it."""
+    same_ends = all(table[0] == table[-1] for table, _ in circuit.gates)
+    is_plain = circuit.inputs in ("plain", "binary") and not is_noisy(circuit)
+    return mirror_tie(circuit) or ("ends" if same_ends and is_plain else "")
+
+
 def _has_correlated_pair(circuit: Circuit, n: int, fates: list[Fate]) -> bool:
     """Tell whether two patterns stay random, untied, and were not independent all along."""
-    tied = bool(mirror_tie(circuit))
-    if (n, circuit.inputs) == (1, "literals") or (tied and (n, circuit.inputs) == (2, "negated")):
-        return False
-    return sum(math.comb(n, t) for t, f in enumerate(fates) if 0 < f.points[0] < 1) > 1 + tied
+    start = (n, circuit.inputs)
+    independent = start == (1, "literals") or (start == (2, "negated") and mirror_tie(circuit))
+    return not independent and _random_outputs(circuit, fates) > 1
 
 
-def _pair_weights(circuit: Circuit, low: list[Fraction], high: list[Fraction]) -> list[Fraction]:
-    """Return the next cell 11 for cells (1 − s) low + s high, as weights of s^j (1 − s)^(k − j)."""
-    powers, factors = pair_terms(exact_mixture(circuit), exact_noise(circuit))
-    degree, total = powers.sum(axis=1).max(), 0
-    lines = np.array([[*low, 1], [*high, 1]], object).T
-    for row, factor in zip(powers, factors[:, 3], strict=True):
-        term = np.array([factor])
-        for cell in np.repeat(range(5), [*row, degree - row.sum()]):
-            term = np.convolve(term, lines[cell])
-        total = total + term
-    return list(np.atleast_1d(total))
-
-
-def _cells(a: Fraction, b: Fraction, both: Fraction) -> list[Fraction]:
-    return [1 - a - b + both, b - both, a - both, both]
-
-
-def _free_slope(circuit: Circuit, cycle: Fate) -> float:
-    """Return the factor by which a layer shrinks a small covariance of two such patterns."""
-    factor = 1.0
-    for p in (Fraction(float(point)) for point in cycle.points):
-        weights = _pair_weights(circuit, _cells(p, p, p * p), _cells(p, p, p * p + 1))
-        factor *= float(sum(weights[1:2]) - (len(weights) - 1) * weights[0])
-    return 0.0 if factor < 1e-25 else factor ** (1 / len(cycle.points))
-
-
-def _distinct_pairs(chances: list[Fraction]) -> list[tuple[Fraction, Fraction]]:
-    return list(itertools.combinations_with_replacement(chances, 2))
-
-
-def _pair_fate(circuit: Circuit, a: Fraction, b: Fraction) -> Fate | None:
-    """Return the fate of P(both True) for fixed marginals, on a scale from least to greatest."""
-    least, most = max(Fraction(0), a + b - 1), min(a, b)
-    weights = _pair_weights(circuit, _cells(a, b, least), _cells(a, b, most))
-    binomials = [math.comb(len(weights) - 1, j) for j in range(len(weights))]
-    scaled = [(w - least * c) / (most - least) for w, c in zip(weights, binomials, strict=True)]
-    start = ((a * b - least) / (most - least)).limit_denominator(10**30)
-    return fate(tuple(map(_tidy, scaled)), start)
-
-
-def _tidy(value: Fraction) -> Fraction:
-    """Undo the rounding of irrational marginals where it has blurred a simple fraction."""
-    simple = value.limit_denominator(10**9)
-    return simple if abs(simple - value) < SAME else value.limit_denominator(10**50)
+def _random_outputs(circuit: Circuit, fates: list[Fate]) -> float:
+    """Return how many untied patterns keep a random output."""
+    counts = outcomes.untied_counts(len(fates) - 1, _tie(circuit))
+    return float(counts @ [0 < found.points[0] < 1 for found in fates])
 
 
 def _is_chain(bounds: dict) -> bool:
@@ -170,7 +138,7 @@ def _affine_limit(circuit: Circuit, n: int, fates: list[Fate]) -> LimitLaw:
     upright = tuple((t if t[0] == "0" else negation(t), w) for t, w in exact_mixture(circuit))
     inputs = "bias" if circuit.inputs in ("bias", "literals") else "plain"
     if not (changes := _fates(true_weights(upright), inputs, n)):
-        return LimitLaw("undecided", outcomes.WANDERING)
+        return LimitLaw("undecided", wording.WANDERING)
     steps = []
     for step in range(math.lcm(*(len(found.points) for found in fates + changes))):
         even, odd = ([1 - 2 * found.at(step) for found in part] for part in (changes, fates))
@@ -178,22 +146,29 @@ def _affine_limit(circuit: Circuit, n: int, fates: list[Fate]) -> LimitLaw:
         chances = [(e + sign * o) / 2 ** (n + 1) for e, o in sums for sign in (1, -1)]
         steps.append(Parities(n, np.array([math.log(p) if p > SAME else -np.inf for p in chances])))
     slope = max(found.slope for found in fates + changes)
-    return outcomes.of_families(steps, outcomes.AFFINE, depth_scale(slope))
+    return outcomes.of_families(steps, wording.AFFINE, depth_scale(slope))
 
 
-def _iterated(circuit: Circuit, n: int, period: int, scale: float | None) -> LimitLaw:
-    """Run the exact recursion until it rests, where n allows."""
+def _correlated(
+    circuit: Circuit, fates: list[Fate], scale: float | None, *, loose: bool
+) -> LimitLaw:
+    """Run the exact recursion until it rests where n allows, and else say what is known.
+
+    Args:
+        loose: Whether, given the gates, all random outputs can still be random at once.
+    """
+    n, period = len(fates) - 1, math.lcm(*(len(found.points) for found in fates))
     layers = min(MAX_ITERATED, MAX_ITERATED_TERMS / layer_cost(circuit, 2**n, cube=True))
     if n <= MAX_LISTED and (steps := _resting_laws(circuit, n, period, int(layers))):
         families = [Symmetric(n, circuit.inputs, log_p) for log_p in steps]
-        return outcomes.of_families(families, outcomes.CORRELATED, scale)
-    if not is_noisy(circuit):
-        return LimitLaw(
-            "undecided", f"{outcomes.CORRELATED} {outcomes.TOO_LARGE}", depth_scale=scale
-        )
-    words = f"Noise keeps every function possible. {outcomes.CORRELATED} {outcomes.TOO_LARGE}"
+        return outcomes.of_families(families, wording.CORRELATED, scale)
+    support = None
+    if loose or is_noisy(circuit):
+        support = 2 ** int(_random_outputs(circuit, fates))
     kind: LimitKind = "other" if period == 1 else "cycle"
-    return LimitLaw(kind, words, 2**2**n, depth_scale=scale, period=period)
+    head = "The law has a limit." if period == 1 else f"The law cycles with period {period}."
+    words = f"{head} {wording.CORRELATED} {wording.TOO_LARGE}"
+    return LimitLaw(kind, words, support, depth_scale=scale, period=period)
 
 
 def _resting_laws(circuit: Circuit, n: int, period: int, layers: int) -> list[np.ndarray]:

@@ -118,10 +118,11 @@ class Plan:
             if len(before):
                 filling[:, 3] -= start
                 read[:, 0] -= start
-        return list(map(_Block, np.diff(cuts).tolist(), fillings, readings))
+        blocks = map(_Block, np.diff(cuts).tolist(), fillings, readings)
+        return sorted(blocks, key=lambda block: -len(block.filling) - len(block.reading))
 
 
-plan = functools.lru_cache(maxsize=32)(Plan)
+plan = functools.lru_cache(maxsize=16)(Plan)
 
 
 def _commutes(step: Step) -> bool:
