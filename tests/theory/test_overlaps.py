@@ -98,6 +98,11 @@ def test_equal_and_opposite_patterns_stay_tied_in_deep_chaos():
     assert even[2] == pytest.approx(even[0], rel=1e-12)
 
 
+def test_tiny_overlaps_keep_their_ratios():
+    tiny, usual = (fs.overlaps(fs.Network(800, sigma_w=w), 2).by_distance[-1] for w in (1, None))
+    assert tiny / tiny[0] == pytest.approx(usual, rel=1e-10)
+
+
 def test_magnetisations():
     found = fs.overlaps(fs.Network(2), 4).magnetisations
     assert found[0].tolist() == [1, 0.5, 0, -0.5, -1]

@@ -9,7 +9,7 @@ from funcspace.boolean.patterns import MAX_VARIABLES
 from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.network import Network
-from funcspace.questions.arguments import checked_machine, checked_network
+from funcspace.questions.arguments import checked_network
 from funcspace.questions.entropy import entropy
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
@@ -135,7 +135,7 @@ def limit(
     """
     n = checks.integer("n", n, 1, MAX_VARIABLES)
     seed = Effort.checked(error, max_draws, rng, threads, executor).streams.seed
-    if isinstance(checked_machine(machine), Circuit):
+    if isinstance(machine, Circuit):
         from funcspace.solvers.circuits.limit import limit as circuit_limit
 
         law = circuit_limit(machine, n)

@@ -73,6 +73,7 @@ class Findings:
     def __init__(self, machine: Network | Circuit, n: int, effort: dict[str, Any]) -> None:
         self.machine, self.n, self.answers = machine, n, dict[Any, Any]()
         self.draws, self.effort = effort["max_draws"], effort | {"max_draws": None}
+        self._default: dict[str, Any] = self.effort | {"error": None}  # for all but probabilities
         if isinstance(machine, Network):
             self.theory: Network | Circuit = machine.replace(width=None, weights="normal")
             self.is_finite = machine.depth > 0 and not machine.is_gaussian
@@ -111,7 +112,7 @@ class Findings:
         """Return the curve for as many variables as can be afforded."""
         if isinstance(self.theory, Network):
             n, depths = min(self.n, MAX_CURVE_VARIABLES), self._depths()
-            effort = self._rough(n) if n > MAX_LISTED else self.effort | {"error": None}
+            effort = self._rough(n) if n > MAX_LISTED else self._default
             try:
                 return Curve(n, depths, entropy(self.theory, n, depths=depths, **effort))
             except InputError:  # the variance may explode beyond the machine's own depth
@@ -128,7 +129,7 @@ class Findings:
 
     @_kept
     def limit(self) -> Limit:
-        effort = self._rough(self.n) if self.n > MAX_LISTED else self.effort | {"error": None}
+        effort = self._rough(self.n) if self.n > MAX_LISTED else self._default
         found = limit(self.theory, self.n, **effort)
         _ = found.entropy  # it is found on first use, which may be refused
         return found
@@ -195,7 +196,7 @@ class Findings:
                 )
             draws = max(min(SAMPLING_COST / cost, MOST_DRAWS, MOST_BITS >> n), FEWEST_DRAWS)
             draws = round(draws, 1 - int(math.log10(draws)))
-        return sample(self.machine, n, int(draws), **self.effort | {"error": None})
+        return sample(self.machine, n, int(draws), **self._default)
 
 
 def _layer_products(circuit: Circuit, n: int) -> float:

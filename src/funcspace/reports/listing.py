@@ -123,7 +123,7 @@ def of_scored_counts(counts: Counts, effort: dict[str, Any]) -> Listing:
 def _scored(counts: Counts, tables: list[str], effort: dict[str, Any]) -> dict[str, Estimate]:
     log_p = {t: _counted(counts, t).log_p for t in tables if counts[t] >= WELL_COUNTED}
     rare = [table for table in dict.fromkeys(tables) if table not in log_p]
-    limits = {
+    limits: dict[str, Any] = {
         "error": effort["error"] or SCORING_ERROR,
         "max_draws": SCORING_BITS // counts.patterns,
     }

@@ -150,7 +150,7 @@ def _entropy(found: Findings) -> Parts:
     ax, depth = figure.axes[0], found.machine.depth
     levels = {"uniform on all functions": (math.log(2), ":")}
     if (own := found.known(found.entropy)) is not None:
-        point = {"fmt": "D", "color": COLOURS[1], "zorder": 3, "clip_on": False}
+        point: Parts = {"fmt": "D", "color": COLOURS[1], "zorder": 3, "clip_on": False}
         label = "this machine" if n == found.n else f"this machine, n = {found.n}"
         ax.errorbar(
             depth, own.value / 2**found.n, 2 * own.stderr / 2**found.n, label=label, **point

@@ -163,7 +163,7 @@ def _frozen(network: Network, ties: Ties, start: float) -> LimitLaw:
         f"All {ties.words} remain possible, but simple ones stay likelier. Layers turn linear, so "
         "correlations freeze at the values that the first layers gave them."
     )
-    stand_in = depth and infinite.at_depth(depth)
+    stand_in = infinite.at_depth(depth) if depth else None
     return LimitLaw("other", text, 2**ties.free, None, _allowed(ties), stand_in=stand_in)
 
 

@@ -78,6 +78,9 @@ def _ties(network: Network, pairs: Pairs) -> np.ndarray:
 def _products(network: Network, a: Any, b: Any, c: Any) -> np.ndarray:
     edge = np.where(a == b, a, np.sqrt(a) * np.sqrt(b))
     c = np.clip(c, -edge, edge)
+    if network.phi.traits.degree == 1:  # its variance may be too small to square
+        rho = c / np.where(edge > 0, edge, 1)
+        return edge * moments(network.phi, 1.0, 1.0, rho, (1 - rho) * (1 + rho))[0]
     return moments(network.phi, a, b, c, (edge - c) * (edge + c))[0]
 
 
