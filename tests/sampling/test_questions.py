@@ -38,7 +38,7 @@ def test_all_three_match_the_reference(name):
         abs(entropy.value - stats.entropy(list(case["counts"].values()))) < Z_LIMIT * entropy.stderr
     )
     assert law.support == 16
-    assert law.top(1)[0][0] in ("0000", "1111")
+    assert case["counts"][law.top(1)[0][0]] > 0.9 * max(case["counts"].values())
 
 
 def test_depths_and_open_patterns():

@@ -61,6 +61,14 @@ def uniform64(bits: Any) -> Any:
 
 
 @inlined
+def centred_pair(kind: Any, bits: Any) -> tuple[Any, Any]:
+    """Turn a word into two uniform numbers of mean 0 and variance 1, never zero, like `kind`."""
+    low, high = np.int32(bits | np.uint64(1)), np.int32(bits >> np.uint64(32) | np.uint64(1))
+    unit = like(kind, math.sqrt(3) / 2**31)
+    return like(kind, low) * unit, like(kind, high) * unit
+
+
+@inlined
 def _box_muller(u: Any, angle: Any, sine: Any, cosine: Any, bits: Any) -> tuple[Any, Any]:
     """Return two normals from a uniform, an angle within ±π/4, and two bits for its quadrant."""
     radius, square = sqrt(like(u, -2) * log(u)), angle * angle
@@ -86,7 +94,8 @@ def normals64(bits: Any, more_bits: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _normal_pair(key: Any, pair: Any, single: Any) -> tuple[Any, Any]:
+def normal_pair(key: Any, pair: Any, single: Any) -> tuple[Any, Any]:
+    """Return normals 2 · pair and 2 · pair + 1 of a stream, in either precision."""
     # Widening a float32 and narrowing it again costs nothing once `single` is a constant.
     if single:
         x, y = normals32(word(key, 2 * pair))
@@ -99,9 +108,9 @@ def fill_normal(key: Any, out: np.ndarray, count: int) -> Any:
     """Fill out[:count], a contiguous vector, with standard normals. Return the key to use next."""
     single = is_single(out[0])
     for pair in range(count // 2):
-        out[2 * pair], out[2 * pair + 1] = _normal_pair(key, pair, single)
+        out[2 * pair], out[2 * pair + 1] = normal_pair(key, pair, single)
     if count % 2:
-        out[count - 1] = _normal_pair(key, count // 2, single)[0]
+        out[count - 1] = normal_pair(key, count // 2, single)[0]
     return skip(key, count + 1)
 
 

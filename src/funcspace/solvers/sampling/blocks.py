@@ -1,13 +1,12 @@
 """What every sampler offers, and how its draws are cut into blocks."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from funcspace.numerics.random import word
-from funcspace.runtime.runner import Runner, spans
+from funcspace.runtime.runner import AlignedSpans, Runner, spans
 
 BLOCK_COST = 1e7  # nanoseconds, like all costs here
 STAGE_COST = 1e8
@@ -42,13 +41,7 @@ def in_blocks(
     task: Callable[[slice], Result], draws: slice, cost: float, runner: Runner, label: str = ""
 ) -> Iterator[Result]:
     """Yield task(span) for spans that cover some draws, each of which costs so much."""
-    size = max(1, int(BLOCK_COST / cost))
-    starts = range(draws.start, draws.stop, size)  # lazy, since there may be billions
-    return runner.map(functools.partial(_on_span, task, size, draws.stop), starts, label)
-
-
-def _on_span(task: Callable[[slice], Result], size: int, stop: int, start: int) -> Result:
-    return task(slice(start, min(start + size, stop)))
+    return runner.map(task, AlignedSpans(draws, max(1, int(BLOCK_COST / cost))), label)
 
 
 def batches(sampler: Sampler, key: np.uint64, span: slice) -> Iterator[np.ndarray]:

@@ -53,7 +53,7 @@ class Conditional:
         size, rank = self.bits.shape[1], min(self.bits.shape[1], self.sampler.plan.widths[-2] + 1)
         each = size * (self.tries * (4 + 0.05 * size) + size * (8 + 0.1 * rank))
         if self.guided:
-            each = 3e6 + 10 * size**2 * rank
+            each = 3e6 + size**2 * (500 + 0.3 * rank)
         return float(self._layer_cost + len(self.bits) * each)
 
     @property

@@ -16,7 +16,8 @@ from funcspace.solvers.sampling.networks import NetworkSampler
 
 METHOD = "orthant probability over sampled hidden layers"
 PILOT, PILOT_COST = 256, 1e8
-FEW_TRIES = 3.0  # effective ones in a layer, below which the readouts need guidance
+COMPARED = 15  # layers on which both kinds of readout are tried
+FEW_TRIES = 3.0  # effective ones in a layer, below which the readouts may need guidance
 FEW_LAYERS = 50  # effective ones, below which their scatter says little about the error
 NEAR = 1e-7  # a gap below this needs explicit weights, since overlaps lose it
 
@@ -56,12 +57,17 @@ def _methods(trial: Conditional, effort: Effort) -> tuple[np.ndarray, np.ndarray
     blocks = list(in_blocks(trial, slice(0, draws), trial.cost, effort.runner))
     log_p, tries = np.concatenate(blocks, axis=2)
     possible = np.isfinite(log_p)
-    weights = np.exp(log_p - np.where(possible, log_p, -1e300).max(axis=1, keepdims=True))
-    effective = weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1)
-    saving = dataclasses.replace(trial, guided=True).cost / trial.cost
-    cheaper = (effective > 10) & (draws < saving * effective)
     starved = tries.sum(axis=1) < FEW_TRIES * possible.sum(axis=1)
-    guided = starved & ~cheaper & (trial.sampler.plan.widths[-2] >= trial.bits.shape[1])
+    guided = starved & (trial.sampler.plan.widths[-2] >= trial.bits.shape[1])
+    if guided.any():
+        saving = dataclasses.replace(trial, guided=True).cost / trial.cost
+        # Log-normal weights that typically fall short by d have a relative variance of e^(2d).
+        rival = dataclasses.replace(trial, bits=trial.bits[guided], guided=True)
+        better = rival(slice(0, min(draws, COMPARED)))[0]
+        short = np.maximum(better, -1e300) - np.maximum(log_p[guided, : better.shape[1]], -1e300)
+        likeliest = np.argsort(-better, axis=1)[:, : COMPARED // 5]  # such layers carry the mean
+        short = np.median(np.take_along_axis(short, likeliest, axis=1), axis=1)
+        guided[guided] = 2 * short > math.log(saving)
     return guided, ~guided & possible.any(axis=1)
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcspace.numerics.elementary import like
 from funcspace.numerics.instructions import at, borrowing
 from funcspace.numerics.lanes import aligned_zeros, filled, load, store
 from funcspace.numerics.products import (
@@ -20,7 +19,7 @@ from funcspace.numerics.products import (
     padded,
     weighted_rows,
 )
-from funcspace.numerics.random import below, fill_normal, skip, word
+from funcspace.numerics.random import below, centred_pair, fill_normal, skip, word
 from funcspace.runtime.compiled import inlined
 from funcspace.solvers.sampling.plan import Plan, activate, is_shared
 from funcspace.solvers.sampling.scales import is_calm, rescaled
@@ -171,13 +170,6 @@ def _draw_weights(
     """Draw the inner × count weights of variance 1. Biases, in a last row, are always normal."""
     flat = nodes * count if uniform else 0
     for pair in range((flat + 1) // 2):
-        bits, to = word(key, pair), np.uint64(place + 2 * pair)
-        weights[to] = _centred(at(weights, 0), bits)
-        weights[to + np.uint64(1)] = _centred(at(weights, 0), bits >> np.uint64(32))
+        to = np.uint64(place + 2 * pair)
+        weights[to], weights[to + np.uint64(1)] = centred_pair(at(weights, 0), word(key, pair))
     return fill_normal(skip(key, flat), weights[place + flat :], padded(inner * count - flat, PAD))
-
-
-@inlined
-def _centred(kind: Any, bits: Any) -> Any:
-    """Turn the low 32 bits of a word into a uniform number of variance 1, never zero."""
-    return like(kind, np.int32(bits | np.uint64(1))) * like(kind, math.sqrt(3) / 2**31)
