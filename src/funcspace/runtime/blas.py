@@ -21,12 +21,22 @@ def _controller() -> threadpoolctl.ThreadpoolController:
 
 
 @contextlib.contextmanager
+def _in_control() -> Iterator[None]:
+    """From threadpoolctl 3.8 on, limits set by any thread but the first are silently ignored."""
+    clear = getattr(threadpoolctl.OpenBLASController, "clear_controlling_thread", lambda **_: None)
+    clear(force=True)
+    yield
+    clear()
+
+
+@contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The limit is process-wide, so the last to leave lifts it."""
     global _users, _limit
     with _lock:
         if _users == 0:
-            _limit = _controller().limit(limits=1, user_api="blas")
+            with _in_control():
+                _limit = _controller().limit(limits=1, user_api="blas")
         _users += 1
     try:
         yield
@@ -34,4 +44,5 @@ def single_threaded_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if _users == 0:
-                _limit.restore_original_limits()
+                with _in_control():
+                    _limit.restore_original_limits()
