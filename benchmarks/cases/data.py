@@ -72,8 +72,15 @@ def predict(threads, variance=False):
     return lambda: fs.predict(MNIST_NETWORK, **arrays, beta=1e4, variance=variance, threads=threads)
 
 
-def peer_predict():
-    return in_neural_tangents(MNIST_NETWORK, "predict", digits(), lambda: predict(1)().mean[:10])
+def predict_case(variance):
+    def peer():
+        job = "variances" if variance else "means"
+        return in_neural_tangents(MNIST_NETWORK, job, digits(), lambda: predict(1)().mean[:10])
+
+    asked = "means and variances" if variance else "means"
+    name = f"fit 5,000 MNIST images, predict 10,000: {asked} (neural-tangents)"
+    ours = functools.partial(predict, variance=variance)
+    return Case(name, ours, peer, "neural-tangents", target=4, slow=True)
 
 
 def table(name):
@@ -117,7 +124,6 @@ def scipy_factor():
     return lambda: scipy.linalg.cho_factor(a.T, lower=True, check_finite=False)
 
 
-MNIST = "fit 5,000 MNIST images, predict 10,000"
 CASES = [
     Case("Cholesky factor, 4,000 rows", factor, scipy_factor, "SciPy"),
     *(
@@ -134,15 +140,6 @@ CASES = [
     kernel_case("relu", 5000, ("nngp", "ntk"), 10),
     kernel_case("erf", 5000, ("nngp",), 10),
     kernel_case("tanh", 500, ("nngp",), 100),
-    Case(
-        f"{MNIST}: means (neural-tangents)", predict, peer_predict, "neural-tangents", 4, slow=True
-    ),
-    Case(
-        f"{MNIST}: means and variances (neural-tangents)",
-        functools.partial(predict, variance=True),
-        peer_predict,
-        "neural-tangents, means alone",
-        target=4,
-        slow=True,
-    ),
+    predict_case(variance=False),
+    predict_case(variance=True),
 ]

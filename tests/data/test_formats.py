@@ -75,8 +75,9 @@ def test_sheets_are_chosen_by_name(tmp_path):
         tmp_path / "t.xlsx", {"Notes": [["k", "v"], [1, 2]], "Data": [["a", "y"], [3, 4]]}
     )
     assert fs.read_data(tmp_path / "t.xlsx", "y", False, sheet="data").x.tolist() == [[3]]
+    assert fs.read_data(tmp_path / "t.xlsx", "y").y.tolist() == [4]
     with pytest.raises(fs.InputError, match=r"'Data'.*--sheet"):
-        fs.read_data(tmp_path / "t.xlsx", "y")
+        fs.read_data(tmp_path / "t.xlsx", "z")
 
 
 def test_arrays_by_position_and_with_their_own_test_rows(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from funcspace.data.grid import from_grid
+from funcspace.data.grid import from_grid, has_column
 from funcspace.data.idx import labels_beside, read_idx
 from funcspace.data.mnist import mnist_files
 from funcspace.data.table import Column, Table, as_text, key
@@ -102,16 +102,23 @@ def _from_text(name: str, path: Path, target: Any, encoding: str | None) -> Tabl
 
 
 def _from_workbook(name: str, path: Path, target: Any, sheet: str | int | None) -> Table:
+    """Read the sheet asked for, or else the first that has the target."""
     from python_calamine import CalamineWorkbook
 
     with _explained(name, "a workbook"), CalamineWorkbook.from_path(path) as book:
+
+        def cells(own: str) -> list[list[Any]]:
+            found = book.get_sheet_by_name(own, load_merged_cells=False)
+            return found.to_python(skip_empty_area=False)  # keeps the rows' numbers
+
         sheets = book.sheet_names
         places = {str(k): own for k, own in enumerate(sheets)} | {key(own): own for own in sheets}
-        chosen = sheets[0] if sheet is None else places.get(key(str(sheet)))
-        if chosen is None:
+        if sheet is None:
+            rivals = sheets if len(sheets) > 1 else []
+            chosen = next((own for own in rivals if has_column(cells(own), target)), sheets[0])
+        elif (chosen := places.get(key(str(sheet)), "")) == "":
             raise InputError(f"{name} has no sheet {shown(sheet)}. {suggestion(sheet, sheets)}")
-        cells = book.get_sheet_by_name(chosen, load_merged_cells=False)
-        grid = cells.to_python(skip_empty_area=False)  # keeps the rows' numbers
+        grid = cells(chosen)
     if len(sheets) > 1:
         others = "" if sheet is not None else f" of {shown(sheets)}; choose with --sheet"
         name = f"{name} (sheet {chosen!r}{others})"

@@ -40,6 +40,11 @@ def from_grid(source: str, grid: list[list[Any]], target: Any) -> Table:
     return Table(source, list(names), list(cells), [line for line, _ in body], notes)
 
 
+def has_column(grid: list[list[Any]], target: Any) -> bool:
+    """Tell whether a row near the top could be a header that names the target."""
+    return any(_filled(row) > 1 and _names_target(row, target) for row in grid[:MAX_PREAMBLE])
+
+
 def _header_and_body(
     source: str, rows: list[Row], start: int, target: Any, notes: list[str]
 ) -> tuple[list[str], list[Row]]:

@@ -7,11 +7,13 @@ Right-hand sides are rows.
 """
 
 import functools
+import math
 
 import numpy as np
 
 from funcspace.numerics import lapack
 from funcspace.runtime.blas import single_threaded_blas
+from funcspace.runtime.compiled import compiled
 from funcspace.runtime.runner import Runner, spans
 
 TILE = 192  # columns that are finished at a time
@@ -91,7 +93,7 @@ def inverse_diagonal(lower: np.ndarray, runner: Runner) -> np.ndarray:
         columns = solve_lower(rest, np.eye(strip.stop - strip.start, len(rest)), _IN_ORDER)
         diagonal[strip] = np.einsum("ij,ij->i", columns, columns)
 
-    runner.each(fill, spans(len(lower), STRIP), "Inverting")
+    runner.each(fill, _identity_strips(len(lower)), "Inverting")
     return diagonal
 
 
@@ -103,9 +105,14 @@ def inverse(lower: np.ndarray, runner: Runner) -> np.ndarray:
         start = strip.start
         solve(lower[start:, start:], result[strip, start:], _IN_ORDER)
 
-    runner.each(fill, spans(len(lower), STRIP), "Inverting")
+    runner.each(fill, _identity_strips(len(lower)), "Inverting")
     restore(result, result.diagonal().copy())
     return result
+
+
+def _identity_strips(size: int) -> list[slice]:
+    """Cut the identity finely enough that little work goes on its zeros."""
+    return spans(size, STRIP // 4 if size < 1000 else STRIP // 2 if size < 4000 else STRIP)
 
 
 def product(a: np.ndarray, b: np.ndarray, runner: Runner) -> np.ndarray:
@@ -124,27 +131,46 @@ def pivoted(a: np.ndarray, tolerance: float, runner: Runner) -> tuple[np.ndarray
     triangle. The lower triangle of `a` is used up.
     """
     left = a.diagonal().copy()
-    floor = tolerance * left
+    floor, pivots, rank = tolerance * left, np.empty(len(a), np.intp), 0
     panels = [np.zeros((len(a), 0))]
-    pivots: list[int] = []
     while (left > floor).any():
-        panel, start = np.zeros((min(TILE, len(a)), len(a))), len(pivots)
-        with single_threaded_blas():
-            for count, column in enumerate(panel):
-                pivot = int(np.argmax(np.where(left > floor, left, 0)))
-                if left[pivot] <= floor[pivot]:
-                    break
-                column[:pivot], column[pivot:] = a[pivot, :pivot], a[pivot:, pivot]
-                column -= panel[:count, pivot] @ panel[:count]
-                column[pivots], column[pivot] = 0, left[pivot]
-                column /= np.sqrt(left[pivot])
-                left -= column**2
-                left[pivot] = 0
-                pivots.append(pivot)
-        panels.append(np.ascontiguousarray(panel[: len(pivots) - start].T))
+        panel = np.zeros((min(len(a), TILE // 3 if len(a) < 2000 else TILE), len(a)))
+        count = _fill_panel(panel, a, left, floor, pivots, rank)
+        panels.append(np.ascontiguousarray(panel[:count].T))
+        rank += count
         if (left > floor).any():
-            runner.each(functools.partial(_downdate, a, panels[-1]), spans(len(a), STRIP))
-    return np.hstack(panels), np.array(pivots, dtype=int)
+            runner.each(functools.partial(_downdate, a, panels[-1]), spans(len(a), TILE))
+    return np.hstack(panels), pivots[:rank]
+
+
+@compiled
+def _fill_panel(
+    panel: np.ndarray, a: np.ndarray, left: np.ndarray, floor: np.ndarray, pivots: np.ndarray,
+    rank: int,
+) -> int:  # fmt: skip
+    """Put the next columns of F into the rows of `panel`, and return how many there were."""
+    size = len(a)
+    for count in range(len(panel)):
+        column, pivot = panel[count], -1
+        for i in range(size):
+            if left[i] > floor[i] and (pivot < 0 or left[i] > left[pivot]):
+                pivot = i
+        if pivot < 0:
+            return count
+        for i in range(size):
+            column[i] = a[max(i, pivot), min(i, pivot)]
+        for k in range(count):
+            earlier, weight = panel[k], panel[k, pivot]
+            for i in range(size):
+                column[i] -= weight * earlier[i]
+        for k in range(rank + count):
+            column[pivots[k]] = 0.0
+        column[pivot], root = left[pivot], math.sqrt(left[pivot])
+        for i in range(size):
+            column[i] /= root
+            left[i] -= column[i] ** 2
+        left[pivot], pivots[rank + count] = 0.0, pivot
+    return len(panel)
 
 
 def _downdate(a: np.ndarray, columns: np.ndarray, strip: slice) -> None:

@@ -8,11 +8,12 @@ contiguous rows. Fortran sees their transposes, so sides and triangles are swapp
 import ctypes
 import functools
 import importlib
+import math
 from typing import Any
 
 import numpy as np
 
-LARGE_PRODUCT = 2**22  # multiplications; smaller ones never wait for compiled code to load
+LARGE_PRODUCT = 2**20  # multiplications; smaller ones never wait for compiled code to load
 
 
 def gemm(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float, beta: float = 1.0) -> None:
@@ -20,16 +21,14 @@ def gemm(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float, beta: float 
     (rows, columns), inner = c.shape, a.shape[1]
     if a.shape != (rows, inner) or b.shape != (inner, columns):
         raise ValueError(f"Shapes {a.shape} and {b.shape} do not multiply to {c.shape}.")
-    if min(rows, columns, inner) >= 32 and rows * columns * inner >= LARGE_PRODUCT:
-        from funcspace.numerics import wide_gemm
-
-        if wide_gemm.beats_blas() and all(map(_is_matrix, (c, _stored(a)[1], _stored(b)[1]))):
-            if beta != 1:
-                c[...] = beta * c if beta else 0.0
-            wide_gemm.add_product(c, a, b, float(alpha))
-            return
-    (form_a, a), (form_b, b) = _stored(a), _stored(b)
-    _call("blas", "dgemm", form_b, form_a, columns, rows, inner, float(alpha), b, a, float(beta), c)
+    (form_a, kept_a), (form_b, kept_b) = _stored(a), _stored(b)
+    if wide := _wide((rows, columns, inner), c, kept_a, kept_b):
+        if beta != 1:
+            c[...] = beta * c if beta else 0.0
+        wide.add_product(c, a, b, float(alpha))
+        return
+    sizes = columns, rows, inner
+    _call("blas", "dgemm", form_b, form_a, *sizes, float(alpha), kept_b, kept_a, float(beta), c)
 
 
 def syrk(c: np.ndarray, a: np.ndarray, alpha: float, beta: float = 1.0) -> None:
@@ -45,6 +44,9 @@ def trsm(lower: np.ndarray, rows: np.ndarray, *, transposed: bool = False) -> No
     """Replace each row v by L⁻¹v, or by L⁻ᵀv if `transposed`. Only L's lower triangle is read."""
     count, size = rows.shape
     _require_square(lower, size)
+    if (wide := _wide((count, size, size), lower, rows)) and size <= wide.DEPTH:
+        wide.solve_rows(lower, rows, transposed)
+        return
     form = b"N" if transposed else b"T"
     _call("blas", "dtrsm", b"L", b"U", form, b"N", size, count, 1.0, lower, rows)
 
@@ -55,6 +57,15 @@ def potrf(a: np.ndarray) -> bool:
     info = ctypes.c_int64(0)
     _call("lapack", "dpotrf", b"U", len(a), a, ctypes.byref(info))
     return info.value == 0
+
+
+def _wide(sizes: tuple[int, int, int], *matrices: np.ndarray) -> Any:
+    """Return the module of AVX-512 loops if it would do this job faster than BLAS, else None."""
+    if min(sizes) < 32 or math.prod(sizes) < LARGE_PRODUCT or not all(map(_is_matrix, matrices)):
+        return None
+    from funcspace.numerics import wide_gemm
+
+    return wide_gemm if wide_gemm.beats_blas() else None
 
 
 def _require_square(a: np.ndarray, size: int) -> None:

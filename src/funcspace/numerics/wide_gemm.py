@@ -1,4 +1,4 @@
-"""A matrix product on AVX-512, for when OpenBLAS has chosen kernels of half that width.
+"""Matrix products and triangular solves on AVX-512, for when OpenBLAS has chosen half that width.
 
 That happens on a processor newer than the library, and under OPENBLAS_CORETYPE. The scheme is
 Goto's: a block of b is packed so that it stays in cache, and 6 × 32 results stay in registers.
@@ -32,6 +32,16 @@ def add_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float) -> No
     packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
     (m, n), (target, down, _) = c.shape, _flat(c)
     _multiply(target, down, *_flat(a), *_flat(b), m, n, len(b), alpha, packed)
+
+
+def solve_rows(lower: np.ndarray, rows: np.ndarray, transposed: bool) -> None:
+    """Do the job of `lapack.trsm`, for a triangle of at most DEPTH rows."""
+    packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
+    (a, down, across), (b, spacing, _), last = _flat(lower), _flat(rows), len(lower) - 1
+    # Read from its far corner, the transpose is a lower triangle too.
+    triangle = (last * (down + across), -across, -down) if transposed else (0, down, across)
+    start, step = (last, -1) if transposed else (0, 1)
+    _substitute(a, *triangle, b, start, step, spacing, len(lower), len(rows), packed)
 
 
 def _flat(a: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -129,3 +139,28 @@ def _multiply(
                 for j in range(0, width, COLUMNS):
                     _block(packed, j * depth, a, start, a_down, a_across, rows, depth)
                     _add_block(c, i * c_down + left + j, c_down, rows, width - j, alpha, packed)
+
+
+@compiled
+def _substitute(
+    a: np.ndarray, corner: int, down: int, across: int, b: np.ndarray, start: int, step: int,
+    spacing: int, size: int, count: int, packed: np.ndarray,
+) -> None:  # fmt: skip
+    """Solve for 32 right-hand sides at a time, which lie across the lanes."""
+    panel = 0 * size  # a literal 0 would have `_block` compiled a second time
+    for first in range(0, count, COLUMNS):
+        width, origin = min(COLUMNS, count - first), start + first * spacing
+        _pack(packed, b, origin, step, spacing, size, width)
+        for top in range(0, size, ROWS):
+            rows = min(ROWS, size - top)
+            _block(packed, panel, a, corner + top * down, down, across, rows, top)
+            for i in range(top, top + rows):
+                known = _load_row(packed, DEPTH * WIDTH + (i - top) * COLUMNS)
+                row, at = _plus(_load_row(packed, i * COLUMNS), -1.0, known), corner + i * down
+                for p in range(top, i):
+                    row = _plus(row, -_at(a, at + p * across), _load_row(packed, p * COLUMNS))
+                r = 1 / _at(a, at + i * across)
+                _store_row(packed, i * COLUMNS, (row[0] * r, row[1] * r, row[2] * r, row[3] * r))
+        for j in range(width):
+            for i in range(size):
+                b[np.uintp(origin + j * spacing + i * step)] = _at(packed, i * COLUMNS + j)

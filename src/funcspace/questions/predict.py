@@ -94,7 +94,9 @@ class Outputs:
         self.targets = targets
         standardize = checks.flag("standardize_y", standardize) and targets.classes is None
         self.standardized = standardize
-        self.centre, self.scale = targets.scale() if standardize else (np.zeros(1), np.ones(1))
+        self.centre, self.scale = np.zeros(1), np.ones(1)
+        if standardize:
+            self.centre, self.scale = targets.scale()
         self.matrix = (targets.matrix() - self.centre) / self.scale
 
     def means(self, fitted: np.ndarray) -> np.ndarray:

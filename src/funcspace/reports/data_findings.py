@@ -105,9 +105,9 @@ def _ranked(
     """Rank as `rank` does, but let no classifier win or lose by the size of its outputs."""
     criterion, reasons = chosen_criterion(x, y, shared["task"], "auto", None)
     scaled = bool(criterion.caveats) and all(map(_is_process, machines))
-    options = shared | {"measure": "scaled" if scaled else "auto"}
+    measure = "scaled" if scaled else "auto"
     with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
-        ranking = rank(machines, x, y, rng=streams.generator(1), **options)
+        ranking = rank(machines, x, y, measure=measure, rng=streams.generator(1), **shared)
     return dataclasses.replace(ranking, notes=tuple(dict.fromkeys([*reasons, *ranking.notes])))
 
 

@@ -11,7 +11,7 @@ from funcspace.solvers.gaussian_process.process import Process, require_room
 from funcspace.solvers.kernels.matrix import kernel_diagonals, kernels
 
 BLOCK_ROWS = 4 * cholesky.STRIP
-BLOCK_ENTRIES = 2**21  # few training rows allow longer blocks
+BLOCK_ENTRIES = 2**24  # fewer training rows allow longer blocks
 
 
 class Predictor:
@@ -38,7 +38,7 @@ class Predictor:
         means = xp.empty((len(x_test), examples.y.shape[1]))
         variances = xp.empty(len(x_test)) if variance else None
         kinds = self._kinds if variance else (self._kind,)
-        size = max(BLOCK_ROWS // len(kinds), BLOCK_ENTRIES // len(examples.x))
+        size = BLOCK_ROWS * max(1, BLOCK_ENTRIES // (BLOCK_ROWS * len(examples.x))) // len(kinds)
         with self._runner.progress("Predicting") as bar:
             for block in spans(len(x_test), size):
                 rows = x_test[block]
