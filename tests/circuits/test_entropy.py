@@ -7,6 +7,7 @@ import funcspace as fs
 from funcspace.boolean.patterns import spin_patterns
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.circuits import dependence
+from funcspace.solvers.circuits.parities import Parity
 from tests.circuits import oracle
 
 LOG2 = math.log(2)
@@ -68,6 +69,14 @@ def test_deep_majority_is_not_capped_by_a_number_of_draws(inputs, n, bits):
     found = fs.entropy(fs.Circuit("maj3", 40, inputs=inputs), n)
     assert found.converged
     assert found.value == pytest.approx(bits * LOG2, abs=1e-5)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0.02, 0.3, 0.999])
+def test_the_bounds_for_noisy_parities_hold_and_close_with_n(noise):
+    circuit = fs.Circuit("xor", 3, inputs="bias", noise=noise, flip=0.1)
+    low, high = Parity.of(circuit, 3).entropy_bounds(4, "bias")
+    assert low - 1e-9 <= fs.entropy(circuit, 4).value <= high + 1e-9
+    assert fs.entropy(circuit, 8).converged
 
 
 def test_an_entropy_out_of_reach_is_bounded_and_says_so():

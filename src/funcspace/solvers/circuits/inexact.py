@@ -13,6 +13,7 @@ from funcspace.machines.circuit import Circuit
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.circuits import dependence
 from funcspace.solvers.circuits.gates import arity
+from funcspace.solvers.circuits.parities import Parity
 from funcspace.solvers.circuits.recursion import TooCostly
 from funcspace.solvers.circuits.tables import MAX_LAYER_TERMS, MAX_PATTERNS, layer_cost
 from funcspace.solvers.circuits.ties import Ties, obstacle
@@ -33,6 +34,9 @@ def entropies(circuit: Circuit, n: int, depths: list[int], effort: Effort) -> li
     found = dependence.entropies(circuit, n, depths, effort.runner)
     answers = []
     for depth, low, high, expansion, doubt in zip(depths, *found, strict=True):
+        if parity := Parity.of(circuit, depth):
+            least, most = parity.entropy_bounds(n, circuit.inputs)
+            low, high = max(low, least), max(low, min(high, most))
         if doubt <= error and doubt < (high - low) / 2:
             answers.append(_expanded(np.clip(expansion, low, high), doubt))
             continue
@@ -95,7 +99,9 @@ def _best(low: float, high: float, counted: Estimate | None, error: float) -> Es
     if width > error:
         note += " There are too many functions to count, and too much correlation to expand."
         note += " It is exact for n ≤ 4, and sharper at small and at great depths."
-    return Estimate(low + width, width, "bounds", "approximate", note, width <= error)
+    return Estimate(
+        low + width, max(width, 1e-12 * high), "bounds", "approximate", note, width <= error
+    )
 
 
 def log_probabilities(

@@ -12,7 +12,7 @@ import numpy as np
 
 from funcspace.boolean.patterns import MAX_VARIABLES, packed
 from funcspace.machines.circuit import Circuit
-from funcspace.solvers.circuits.arithmetic import log, log_fraction, log_sum
+from funcspace.solvers.circuits.arithmetic import entropy_of, log, log_fraction, log_sum
 from funcspace.solvers.circuits.gates import arity, is_affine
 from funcspace.solvers.circuits.marginals import exact_mixture, exact_noise
 from funcspace.solvers.circuits.recursion import TooCostly
@@ -65,6 +65,20 @@ class Parity:
         return log_sum(
             (log_p + wrong * self.noise[1] + (len(bits) - wrong) * self.noise[0]).ravel()
         )
+
+    def entropy_bounds(self, n: int, inputs: str) -> tuple[float, float]:
+        """Bound the entropy of whole functions under noise.
+
+        It is that of the affine function and the noise, less the doubt about the first that the
+        outputs leave. Affine functions differ on half of all patterns, so Bhattacharyya's bound
+        on that doubt falls fast with n.
+        """
+        affine = Parities(n, self.log_chances(n, inputs).ravel())
+        own = entropy_of(affine.log_p, affine.sizes)
+        confusion = math.exp(2 ** (n - 1) * (math.log(2) + self.noise.sum() / 2))
+        doubt = 2 * math.log1p((affine.sizes @ np.exp(affine.log_p / 2)) ** 2 * confusion)
+        high = own + 2**n * entropy_of(self.noise)
+        return high - min(own, doubt), high
 
 
 def walsh(values: np.ndarray) -> np.ndarray:
