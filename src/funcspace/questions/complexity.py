@@ -69,7 +69,7 @@ def _of_rows(outputs: np.ndarray, n: int | None, measure: str, runner: Runner) -
             )
         return measured(packed_tables(ones), patterns, measure, Runner(1))
 
-    blocks = spans(len(outputs), max(1, BLOCK_BITS // 4 // patterns))
+    blocks = spans(len(outputs), max(1, BLOCK_BITS // patterns))
     return np.concatenate([np.empty(0), *runner.map(score, blocks, "Complexity")])
 
 

@@ -22,6 +22,7 @@ LISTED_BITS = 2**22  # in all the tables that are taken from a distribution
 FEWEST_COUNTS = 10  # among many rare functions, some come up a few times by chance
 WELL_COUNTED = 400  # draws of a function that give its probability to 5%
 SCORED = {5: 400, 6: 300, 7: 150, 8: 80, 9: 40, 10: 20}  # drawn functions that get their own log P
+CANDIDATES = 5000  # of the commonest functions, most of which are symmetric copies
 SCORING_ERROR = 0.1
 SCORING_BITS = 2**23  # the most draws for one function, times its patterns
 
@@ -96,7 +97,7 @@ def of_scored_counts(counts: Counts, effort: dict[str, Any]) -> Listing:
     n = counts.n or 0
     common = counts.counts >= FEWEST_COUNTS
     typical = counts.tables(np.flatnonzero(~common)[: SCORED[n]])
-    chosen = _varied([table for table, count in counts.top(20 * ROWS) if count > 1])[:ROWS]
+    chosen = _varied([table for table, count in counts.top(CANDIDATES) if count > 1])[:ROWS]
     chosen = _varied(chosen + _simple_tables(n))
     log_p = _scored(counts, [*chosen, *typical], effort)
     possible = [table for table in log_p if log_p[table].value > -math.inf]

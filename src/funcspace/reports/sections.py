@@ -120,7 +120,7 @@ def _rank(found: Findings) -> Parts:
     if listed.ranks is not None:
         note = (
             f"Functions seen {FEWEST_COUNTS} times or more are counted. Beyond them, ranks are "
-            "estimated from the probabilities of typical draws, to within a factor of a few."
+            "rough estimates from the probabilities of typical draws, joined by lines."
         )
         return {"figure": log_rank_plot(*listed.ranks), "notes": [note]}
     if isinstance(source, Counts):
