@@ -41,6 +41,7 @@ CASES = {
     "evidence at infinite width": NET | {"x": X, "y": Y, "beta": 10},
     "evidence at finite width": {"depth": 2, "width": 4, "x": X[:6], "y": Y[:6], "beta": 10},
     "bound of a network": NET | {"x": X, "y": Y > 0},
+    "rank of a network": NET | {"x": X, "y": Y},
     "tune of a network": NET | {"x": X, "y": Y},
     "predict of a network": NET | {"x": X, "y": Y, "x_test": -X, "beta": 10},
     "train of a network": {"depth": 2, "width": 4, "x": X, "y": Y, "epochs": 2, "seeds": 8},

@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
+import threadpoolctl
 
 import funcspace as fs
 from funcspace.cli.main import build_parser
@@ -161,3 +162,19 @@ def test_something_else_as_an_executor_is_refused():
     for executor, message in ((3, "submit method"), (" ", "address is empty")):
         with pytest.raises(fs.InputError, match=message):
             fs.entropy(fs.Network(2), 2, executor=executor)
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_asks():
+    """Jobs and Dask's tasks run on other threads than the first, and threaded BLAS changes bits."""
+
+    def limits(block=None):
+        pools = threadpoolctl.threadpool_info()
+        return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
+
+    def inside_a_block():
+        return list(Runner(1).map(limits, [0]))
+
+    inside_a_block()
+    with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        assert inside_a_block() == other.submit(inside_a_block).result() == [{1}]
+        assert limits() == {2}

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import funcspace as fs
+from funcspace.runtime.runner import AlignedSpans
 from funcspace.runtime.versions import METHOD_VERSIONS
 from funcspace.sweeps import journal, records
 from funcspace.sweeps.store import MARKER
@@ -237,3 +238,12 @@ def test_a_record_holds_no_pickle_and_makes_no_foreign_object():
     for name in ("pathlib:Path", "funcspace.sweeps.store:Path", "funcspace.sweeps.sweep:run"):
         with pytest.raises(ValueError, match="unknown class"):
             records.decoded(json.dumps({"$class": name, "fields": {}}).encode())
+
+
+@given(st.integers(0, 30), st.integers(0, 30), st.integers(1, 9))
+def test_aligned_spans_cover_a_range_and_end_at_multiples(start, length, size):
+    spans = AlignedSpans(slice(start, start + length), size)
+    pieces = [range(100)[span] for span in spans]
+    assert [k for piece in pieces for k in piece] == list(range(start, start + length))
+    assert all(piece.stop % size == 0 for piece in pieces[:-1])
+    assert len(spans) == sum(0 < len(piece) <= size for piece in pieces) == len(pieces)

@@ -76,6 +76,7 @@ CASES = {
     "overlaps": ({"n": 4}, lambda: fs.overlaps(NET, 4).by_distance[-1]),
     "evidence": ({"x": X, "y": Y, "beta": 9}, lambda: fs.evidence(NET, X, Y, 9).value),
     "bound": ({"x": X, "y": Y > 0}, lambda: fs.bound(NET, X, Y > 0, rng=0).value),
+    "rank": ({"x": X, "y": Y}, lambda: fs.rank([NET], X, Y)[0].evidence.value),
     "tune": ({"x": X, "y": Y}, lambda: fs.tune(NET, X, Y).evidence.value),
     "predict": (
         {"x": X, "y": Y, "x_test": -X, "beta": "inf"},
@@ -242,6 +243,8 @@ def test_one_warning_tells_of_all_errors_that_were_missed():
         ("[machine]", "[machines]", "no key 'machines'. Did you mean 'machine'"),
         ("seed", "sed", "no key 'sed'"),
         ("n = 3", "n = 3\nseed = 2", "'seed' belongs at the top"),
+        ("n = 3", "n = 3\nwidth = 2", r"'width' belongs under \[machine\]"),
+        ("seed = 1", "n = 3", r"'n' belongs under \[arguments\]"),
         ("seed = 1", "seed = -1", "seed must be at least 0"),
         ('"entropy"', '"entropie"', "Did you mean 'entropy'"),
         ('"entropy"', '["entropy"]', "question cannot be"),

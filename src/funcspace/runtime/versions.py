@@ -14,6 +14,7 @@ METHOD_VERSIONS = {
     "log_probability": 1,
     "overlaps": 1,
     "predict": 1,
+    "rank": 1,
     "sample": 1,
     "spectrum": 1,
     "train": 1,

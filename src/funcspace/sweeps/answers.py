@@ -132,6 +132,10 @@ def _tune(found: Any) -> Answer:
     return _estimate(found.evidence, **{f"fitted_{name}": float(v) for name, v in fitted.items()})
 
 
+def _rank(ranking: Any) -> Answer:
+    return _tune(ranking[0]) | {"measure": ranking.measure}
+
+
 def _predict(found: Any, y_test: Any = None) -> Answer:
     answer = {name: getattr(found, name) for name in ("method", "kind", "note", "converged")}
     answer["fitted_beta"] = float(found.beta)
@@ -195,6 +199,7 @@ QUESTIONS = {
         ),
         Question("evidence", "log evidence", _evidence, _numeric),
         Question("bound", "bound on the test error", _bound, _supervised),
+        Question("rank", "log evidence", _rank, _supervised),
         Question("tune", "log evidence", _tune, _supervised),
         Question("predict", "prediction error", _predict, _with_test_rows),
         Question("train", "loss", _train, _with_test_rows),

@@ -60,7 +60,7 @@ class Driver:
         self._at_once = 1 if large else SPREAD_JOBS if runner.cluster else runner.threads
         self._here: dict[Any, tuple[Job, Journal]] = {}
         self._away: dict[Any, Job] = {}
-        self._shared: dict[tuple[int, ...], Any] = {}
+        self._shared: dict[tuple[Any, ...], Any] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stop, self._tiny = threading.Event(), False
         self._points = sum(len(job.points) for job in jobs)
@@ -114,7 +114,7 @@ class Driver:
             if sum(len(record) for record in known.values()) > SENT_BYTES:
                 self._to_spread.append(job)
                 return
-        key = tuple(hash((name, id(table))) for name, table in job.tables.items())
+        key = tuple((name, id(table)) for name, table in job.tables.items())
         if key not in self._shared:  # the data travel once, and not with each job
             self._shared[key] = cluster.share(functools.partial(_attempt_on_worker, job.tables))
         order = dataclasses.replace(job, tables={}), known, seconds

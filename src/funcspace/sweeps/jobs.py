@@ -51,7 +51,8 @@ class Job:
             depths = [point.depth for point in self.points]
             found = question.function(self.machine.at_depth(max(depths)), depths=depths, **keywords)
         else:
-            found = [question.function(self.machine, **keywords)]
+            machine = [self.machine] if self.question == "rank" else self.machine
+            found = [question.function(machine, **keywords)]
         return [question.summary(one, **views) for one in found]
 
     def halves(self) -> list["Job"]:

@@ -39,8 +39,8 @@ class Point:
     failure: str = ""
 
 
-def points_of(spec: Spec) -> list[Point]:
-    """Return all points, with the last axis changing fastest."""
+def points_of(spec: Spec) -> tuple[list[Point], list[str]]:
+    """Return all points, with the last axis changing fastest, and notes on how data were read."""
     question = spec.question
     head = {"question": question.name, "method_version": METHOD_VERSIONS[question.name]}
     machines = [_machine(fields) for fields in _combinations(spec, "machine")]
@@ -51,7 +51,7 @@ def points_of(spec: Spec) -> list[Point]:
     calls = [
         _call({key: value for key, value in (read | given).items() if value is not None}, digests)
         for given in _combinations(spec, "arguments")
-        for read in data
+        for read, _ in data
     ]
     seeds = [int(seed) if "rng" in question.parameters else None for seed in _seeds(spec)]
     points = []
@@ -60,7 +60,7 @@ def points_of(spec: Spec) -> list[Point]:
     ):
         about = head | {"machine": fields, "arguments": plain, "seed": seed}
         points.append(Point(name_of(about), about, machine, arguments, tables, failure))
-    return points
+    return points, list(dict.fromkeys(note for _, notes in data for note in notes))
 
 
 def name_of(about: Mapping[str, Any]) -> str:
@@ -97,16 +97,16 @@ def _machine(fields: dict[str, Any]) -> tuple[Any, dict[str, Any], str]:
     return machine, _plain(plain), ""
 
 
-def _read(spec: Spec, keys: dict[str, Any]) -> dict[str, Any]:
+def _read(spec: Spec, keys: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     if not keys or spec.question.from_data is None:
-        return {}
+        return {}, []
     for key in ("path", "test"):
         if isinstance(keys.get(key), str | os.PathLike) and keys[key] != "mnist":
             keys[key] = spec.folder / os.path.expanduser(keys[key])
     data = fs.read_data(**keys)
     if data.y is None and {"y", "f"} & set(spec.question.required):
         raise InputError("[data] needs the key 'target': the name of the column to predict.")
-    return spec.question.from_data(data)
+    return spec.question.from_data(data), [data.describe(), *data.notes]
 
 
 def _call(given: dict[str, Any], digests: dict[int, str]) -> tuple[dict[str, Any], ...]:

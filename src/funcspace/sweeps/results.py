@@ -29,6 +29,7 @@ class Results:
     """The points of a sweep, with the answers that there are.
 
     Attributes:
+        notes: How the data were read.
         answers, failures: By the names of their points.
         reused: How many points were in the store before this run.
         damaged: Files of the store that had to be passed over.
@@ -36,6 +37,7 @@ class Results:
 
     spec: Spec
     points: list[Point]
+    notes: list[str]
     answers: dict[str, Answer]
     failures: dict[str, str]
     reused: int = 0
@@ -134,7 +136,8 @@ class Results:
         }
         fixed |= {} if "seed" in self.coordinates else {"seed": about["seed"]}
         versions = f"{funcspace.__version__} (method version {about['method_version']})"
-        return {"question": about["question"], "fixed": to_json(fixed), "funcspace": versions}
+        found = {"question": about["question"], "fixed": to_json(fixed), "funcspace": versions}
+        return found | {"data": " ".join(self.notes)} if self.notes else found
 
     def _is_fixed(self, section: str, key: str, value: Any) -> bool:
         return all(point.about[section].get(key) == value for point in self.points)

@@ -24,6 +24,7 @@ from funcspace.sweeps.answers import QUESTIONS, Question
 MAX_POINTS = 250_000
 SECTIONS = ("machine", "arguments", "data")
 TABLES = ("x", "x2", "x_test", "y", "y_test")
+_TOP_KEYS = ["question", "seed", *SECTIONS]
 _COLUMN_LISTS = ("ignore", "categorical")
 
 
@@ -102,13 +103,14 @@ def machine_keys(fields: Collection[str]) -> list[str]:
 
 def checked_spec(keys: Mapping[str, Any], folder: Path) -> Spec:
     """Refuse an unknown or missing key, an empty axis or too large a grid."""
-    _check_keys("The spec", keys, ("question", "seed", *SECTIONS))
+    if "question" not in keys:
+        _check_keys({"": keys}, {"": _TOP_KEYS})  # it may be misspelt
     question = checked_question(keys.get("question"))
-    machine, arguments, data = (table_of(f"[{name}]", keys.get(name, {})) for name in SECTIONS)
-    if "seed" in arguments or "seed" in machine:
-        raise InputError("The key 'seed' belongs at the top of the spec, before any [table].")
-    _check_keys("[machine]", machine, machine_keys(machine))
-    _check_keys(f"[arguments] of {question.name}", arguments, question.arguments)
+    sections = {name: table_of(f"[{name}]", keys.get(name, {})) for name in SECTIONS}
+    machine, arguments, data = sections.values()
+    known = {"": _TOP_KEYS, "machine": machine_keys(machine), "arguments": question.arguments}
+    known["data"] = list(inspect.signature(fs.read_data).parameters)
+    _check_keys({"": keys, **sections}, known)
     if data:
         _check_data(question, data, arguments)
     for name in question.required:
@@ -118,7 +120,6 @@ def checked_spec(keys: Mapping[str, Any], folder: Path) -> Spec:
         machine.setdefault("depth", 1)
     if "depth" not in machine:
         raise InputError("The machine needs the key 'depth' under [machine].")
-    sections = {"machine": machine, "arguments": arguments, "data": data}
     sections[""] = {"seed": keys.get("seed", 0)}
     settings = [
         _setting(section, name, value, arguments.get("x"))
@@ -131,16 +132,20 @@ def checked_spec(keys: Mapping[str, Any], folder: Path) -> Spec:
     return Spec(question, settings, folder)
 
 
-def _check_keys(where: str, table: Mapping[str, Any], known: Collection[str]) -> None:
-    for key in table:
-        if key not in known:
-            raise InputError(f"{where} has no key {shown(key)}. {suggestion(key, known)}")
+def _check_keys(tables: Mapping[str, Mapping[str, Any]], known: Mapping[str, list[str]]) -> None:
+    for section, table in tables.items():
+        for key in (key for key in table if key not in known[section]):
+            home = next((name for name in known if key in known[name]), None)
+            if home is not None:
+                place = f"under [{home}]" if home else "at the top, before any [table]"
+                raise InputError(f"The key {key!r} belongs {place}.")
+            where = f"[{section}]" if section else "The spec"
+            raise InputError(f"{where} has no key {shown(key)}. {suggestion(key, known[section])}")
 
 
 def _check_data(question: Question, data: dict[str, Any], arguments: dict[str, Any]) -> None:
     if question.from_data is None:
         raise InputError(f"{question.name} takes no data. Leave out [data].")
-    _check_keys("[data]", data, list(inspect.signature(fs.read_data).parameters))
     if "path" not in data:
         raise InputError("[data] needs the key 'path': the name of a file, or \"mnist\".")
     filled = ("x", "x_test", "y", "y_test", *(["f"] if "f" in question.required else []))

@@ -109,7 +109,7 @@ def run(
 ) -> Results:
     """Compute the points that the store lacks."""
     store = None if out is None else Store(out)
-    points, known = points_of(spec), {}
+    (points, notes), known = points_of(spec), {}
     if store:
         known = store.answers({point.name for point in points})
         families = {p.name: family_of(spec.question, p) for p in points if p.name in known}
@@ -126,6 +126,7 @@ def run(
     return Results(
         spec,
         points,
+        notes,
         known | found.answers,
         found.failures,
         sum(point.name in known for point in points),

@@ -41,11 +41,13 @@ def run(args: argparse.Namespace) -> Output:
 
     spec = sweep.spec_from(Path(args.spec), None, None, None, args.seed, {})
     exports = [writable_path(args.netcdf)] if args.netcdf else []
+    axes = [axis.name for axis in spec.axes] + INNER_AXES.get(spec.question.name, [])
+    if args.plot and not axes:
+        raise InputError("--plot needs an axis, but the spec holds no list.")
+    if args.against and not args.plot:
+        raise InputError("--against chooses the axis of a plot. Give --plot FILE too.")
     if args.against:
-        if not args.plot:
-            raise InputError("--against chooses the axis of a plot. Give --plot FILE too.")
-        axes = [axis.name for axis in spec.axes]
-        checks.choice("--against", args.against, axes + INNER_AXES.get(spec.question.name, []))
+        checks.choice("--against", args.against, axes)
     results = sweep.run(spec, args.folder, args.threads, args.scheduler, args.dry_run)
     if args.folder and not args.dry_run:
         exports.append(Path(args.folder) / NETCDF)
@@ -70,7 +72,7 @@ def _output(results: "Results", dry_run: bool) -> Output:
     }
     name = results.spec.question.name
     tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
-    lines = [f"The {results.quantity} at {len(statuses):,} points: {tally}."]
+    lines = [*results.notes, f"The {results.quantity} at {len(statuses):,} points: {tally}."]
     if results.blocks_reused:
         lines.append(f"{results.blocks_reused:,} blocks of earlier work were used again.")
     header = results.header()
