@@ -46,12 +46,12 @@ def test_the_stored_sample_resumes(tmp_path):
 
 
 def test_an_interrupted_training_resumes_bit_for_bit(tmp_path, monkeypatch):
-    path, epoch = tmp_path / "run", Loop._epoch
+    path, whole = tmp_path / "run", Loop._epoch
 
-    def interrupted(self, group, number):
-        if number == 3:
+    def interrupted(self, group, epoch):
+        if epoch == 3:
             raise KeyboardInterrupt
-        return epoch(self, group, number)
+        return whole(self, group, epoch)
 
     with monkeypatch.context() as patch:
         patch.setattr(Loop, "_epoch", interrupted)

@@ -78,6 +78,8 @@ def test_divergence_is_found_at_its_step():
     step = 1 + next(k for k in range(99) if (weight * 999.0**k) ** 2 > 3.4e38)
     with pytest.warns(fs.AccuracyWarning, match=rf"run 0 at step {step} \(epoch 2\)"):
         training = fs.train(*job, rng=0, **settings)
+    with pytest.warns(fs.AccuracyWarning, match="grown over tenfold"):
+        assert not fs.train(*job, epochs=1, rng=0, **settings).diverged
     assert training.diverged == {0: step}
     assert np.isnan(training.history["loss"][0]).tolist() == [False, False, True]
     assert not training.score().converged

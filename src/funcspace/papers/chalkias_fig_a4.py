@@ -7,16 +7,19 @@ near epoch 60.
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from funcspace.papers import digits
 from funcspace.papers.drawing import panels
 from funcspace.papers.result import Job, Result, mean, within
 
-QUICK = {"width": 100, "epochs": 10, "rows": 20_000}
+QUICK = {"width": 100, "epochs": 30, "rows": 20_000}
 TINY = {"gs": (0.1,), "width": 8, "epochs": 3, "seeds": 2, "rows": 200}
 SCORES = {"decoded": "training accuracy", "loss": "loss", "S": "relative entropy S"}
 CHOICES = (
-    f"{digits.BUMP_CHOICES} We take 'flat' to mean that the accuracy moves by under one point in "
-    "the last 40% of the epochs. Bands span the seeds."
+    f"{digits.BUMP_CHOICES} We take 'flat' to mean that the accuracy moves by under one point "
+    "from the ten epochs up to 60 to the last ten, with an error from the scatter between epochs. "
+    "Like the thesis we draw one run; with seeds=3 it goes on from the runs of Table A.2."
 )
 
 
@@ -25,12 +28,12 @@ def run(
     gs: Sequence[float] = (0.0, 0.1),
     width: int = 784,
     epochs: int = 100,
-    seeds: int = 3,
+    seeds: int = 1,
     rows: int = 60_000,
 ) -> Result:
     data = digits.mnist(rows)
     figure, axes = panels(*(("epoch", words, "") for words in SCORES.values()))
-    steps, late = range(1, epochs + 1), round(0.6 * epochs)
+    steps, late, span = range(1, epochs + 1), round(0.6 * epochs), max(epochs // 10, 1)
     table: list[list[Any]] = []
     checks = []
     for g in gs:
@@ -41,8 +44,10 @@ def run(
             runs = history[name][:, steps]
             ax.plot(steps, [p.value for p in points], label=f"g = {g:g}" * (ax is axes[0]))
             ax.fill_between(steps, runs.min(axis=0), runs.max(axis=0), alpha=0.25, linewidth=0)
-        table += [[g, *cells] for cells in zip(steps, *means, strict=True)]
-        gain = mean(history["decoded"][:, epochs] - history["decoded"][:, late], 100)
+        shown = means if seeds > 1 else [[point.value for point in points] for points in means]
+        table += [[g, *cells] for cells in zip(steps, *shown, strict=True)]
+        accuracy = np.array([point.value for point in means[0]])
+        gain = mean(accuracy[-span:] - accuracy[late - span : late], 100)
         found = f"From epoch {late} to {epochs} the accuracy gains {gain} points. {training.note}"
         checks.append((f"The accuracy at g = {g:g} has flattened.", within(gain, 1), found.strip()))
     axes[1].set_yscale("log")

@@ -21,7 +21,7 @@ CHOICES = (
 def run(
     job: Job,
     ns: Sequence[int] = (2, 3, 4, 5, 7, 10),
-    depths: Sequence[int] = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20),
+    depths: Sequence[int] = (0, 1, 2, 3, 4, 5, 7, 10, 20),
     error: float = 0.002,
 ) -> Result:
     sign, relu = (fs.Network(1, activation, inputs="bias") for activation in ("sign", "relu"))

@@ -4,6 +4,8 @@ If the fields on the two patterns are uncorrelated, the constant function +1 has
 If they are correlated, it has more.
 """
 
+from typing import Any
+
 import numpy as np
 
 import funcspace as fs
@@ -17,7 +19,7 @@ def run(job: Job, correlation: float = 0.7) -> Result:
     titles = "(a) uncorrelated", f"(b) correlation {correlation:g}"
     figure, axes = panels(*(("field on s = +1", "field on s = −1", title) for title in titles))
     h = np.stack(np.meshgrid(*[np.linspace(-3, 3, 121)] * 2), axis=-1)
-    rows = []
+    rows: list[list[Any]] = []
     for ax, rho in zip(axes, (0.0, correlation), strict=True):
         # The fields b ± w have variance 1 and correlation ρ.
         network = fs.Network(1, sigma_w=((1 - rho) / 2) ** 0.5, sigma_b=((1 + rho) / 2) ** 0.5)

@@ -56,7 +56,7 @@ class Job:
         return {"rng": self.rng, "threads": self.threads}
 
     def train(
-        self, label: str, machine: fs.Network, *data: np.ndarray, epochs: int, **settings: Any
+        self, label: str, machine: fs.Network, *data: Any, epochs: int, **settings: Any
     ) -> fs.Training:
         """Train for at least `epochs`. Figures that ask for the same runs share a checkpoint."""
         path = None
@@ -68,7 +68,8 @@ class Job:
             path = self.checkpoints / f"{label}-{key[:12]}.npz"
             if path.exists() and (saved := fs.Training.load(path)).epochs >= epochs:
                 return saved
-        return fs.train(machine, *data, epochs=epochs, checkpoint=path, **settings, **self.effort)
+        settings |= {"epochs": epochs, "checkpoint": path} | self.effort
+        return fs.train(machine, *data, **settings)
 
 
 def mean(values: Any, scale: float = 1.0) -> fs.Estimate:

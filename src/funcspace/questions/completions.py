@@ -141,7 +141,11 @@ def completions(
     if given.value == -math.inf:
         raise InputError(f"The prior cannot fit the examples {shown(partial.table)}: {given.note}")
     spins = spin_patterns(partial.n)
-    defaults = {"epochs": 2000, "learning_rate": 0.01, "train_biases": network.sigma_b > 0}
+    defaults: dict[str, Any] = {
+        "epochs": 2000,
+        "learning_rate": 0.01,
+        "train_biases": network.sigma_b > 0,
+    }
     training = train(
         network,
         spins[known],

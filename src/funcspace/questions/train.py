@@ -117,7 +117,7 @@ def train(
     loop = Loop(program, examples.x, examples.y, examples.rows, streams, runner)
     result = training(loop.train(start, epochs, keep))
     keep(lambda: result.state, last=True)
-    if result.diverged:
+    if result.note:
         warnings.warn(result.note, AccuracyWarning, stacklevel=2)
     return result
 

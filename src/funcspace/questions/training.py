@@ -1,6 +1,7 @@
 """Trained networks: their curves, their weights and their predictions."""
 
 import dataclasses
+import functools
 import math
 from typing import TYPE_CHECKING, Any, Self
 
@@ -104,26 +105,28 @@ class Training:
         """
         return self.state.history
 
-    @property
+    @functools.cached_property
     def diverged(self) -> dict[int, int]:
         """The runs that diverged, each with the step (from 1) at which it did."""
         return {run: int(step) for run, step in enumerate(self.state.diverged) if step}
 
-    @property
+    @functools.cached_property
     def note(self) -> str:
-        """Which runs diverged, and when; empty if none did."""
-        if not self.diverged:
-            return ""
+        """Which runs diverged and when, and whether the loss of any is growing; else empty."""
         steps = -(-self.rows // self.settings.batch_size)
         when = [
             f"run {run} at step {step:,} (epoch {-(-step // steps):,})"
             for run, step in list(self.diverged.items())[:5]
-        ]
-        return (
-            f"{len(self.diverged):,} of {self.seeds:,} runs diverged: {', '.join(when)}"
-            f"{', ...' if len(self.diverged) > 5 else ''}. Means leave them out. Lower "
-            "learning_rate or sigma_w, set clip=1, or rescale the data."
-        )
+        ] + ["..."] * (len(self.diverged) > 5)
+        troubles = []
+        if when:
+            count = f"{len(self.diverged):,} of {self.seeds:,}"
+            troubles.append(f"{count} runs diverged: {', '.join(when)}. Means leave them out.")
+        loss = self.history["loss"]
+        if grown := np.count_nonzero(loss[:, -1] > 10 * np.maximum(loss[:, 0], 1)):
+            troubles.append(f"The loss of {grown:,} of {self.seeds:,} runs has grown over tenfold.")
+        advice = "Lower learning_rate or sigma_w, set clip=1, or rescale the data."
+        return " ".join([*troubles, advice]) if troubles else ""
 
     def score(self, name: str = "loss", epoch: int | None = None) -> Estimate:
         """Return a score's mean over runs at an epoch (the last), with its standard error."""
@@ -187,7 +190,7 @@ class Training:
 
     def gaussianity(self) -> list[Gaussianity]:
         """Return how far each distinct matrix of weights is from a Gaussian."""
-        runs = np.flatnonzero(self.state.diverged == 0)
+        runs = np.flatnonzero(self.state.diverged == 0).tolist()
         starts = [self.model.drawn(Streams(self.seed), run) for run in runs]
         found, layer = [], 1
         for k, block in enumerate(self.model.blocks):
@@ -249,6 +252,8 @@ class Training:
         if len(values) < 2 or not np.isfinite(values).all():
             note = note or "an error bar needs two or more seeds"
             value = values[0] if len(values) == 1 else math.nan
-            return Estimate(value, math.inf, method, "sampled", note, converged=len(values) > 0)
+            return Estimate(
+                value, math.inf, method, "sampled", note, converged=math.isfinite(value)
+            )
         stderr = values.std(ddof=1) / math.sqrt(len(values))
         return Estimate(values.mean(), stderr, method, "sampled", note)

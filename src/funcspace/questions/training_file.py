@@ -68,7 +68,7 @@ def _fields(header: dict[str, Any], archive: Any) -> dict[str, Any]:
     network = Network.from_dict(header["machine"])
     model = Model(network, header["inputs"], header["outputs"], header["train_biases"])
     settings = Settings(**header["settings"])
-    coding = {k: tuple(v) if isinstance(v, list) else v for k, v in header["coding"].items()}
+    coding: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in header["coding"].items()}
     diverged = archive["diverged"]
 
     def member(name: str, shape: tuple[int, ...]) -> np.ndarray:

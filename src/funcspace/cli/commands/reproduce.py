@@ -55,7 +55,8 @@ def run(args: argparse.Namespace) -> Output:
             advice = suggestion(key, known) if known else "This figure has none."
             raise InputError(f"There is no setting {key!r}. {advice}")
     common = {"size": args.size, "rng": args.seed or 0, "threads": args.threads}
-    records, failures = [], {}
+    records = []
+    failures: dict[str, list[str]] = {}
     for done, figure in enumerate(figures):
         name = figure["name"]
         settings = {key: value for key, value in args.set if key in figure["settings"]}

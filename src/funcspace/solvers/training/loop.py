@@ -1,6 +1,7 @@
 """The loop over epochs. Runs go in groups that share compiled calls, and groups share threads."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -83,8 +84,9 @@ class Loop:
                 for epoch in range(first, epochs):
                     if not any(self._active(group).any() for group in groups):
                         break
-                    results = self.runner.map(lambda g, e=epoch: self._epoch(g, e), groups)
-                    groups = list(results)
+                    groups = list(
+                        self.runner.map(functools.partial(self._epoch, epoch=epoch), groups)
+                    )
                     history.append(_joined(group.scores for group in groups))
                     reached = groups, len(history)
                     keep(state)
@@ -170,7 +172,7 @@ def _batches(order: np.ndarray, size: int) -> np.ndarray:
     return padded.reshape(*leading, -1, size)
 
 
-def _mean(sums: list[Scores], rows: int) -> Scores:
+def _mean(sums: list[Scores], rows: int) -> dict[str, Any]:
     with np.errstate(invalid="ignore"):
         return {
             name: np.sum([part[name] for part in sums], axis=0, dtype=np.float64) / rows

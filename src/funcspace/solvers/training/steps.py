@@ -145,21 +145,28 @@ def _fields(model: Model, arrays: Parameters, x: Any) -> Any:
         h = jnp.dot(h, draw[0], precision="highest")
         return h if draw[1] is None else h + draw[1]
 
-    def hidden(draws: Any, h: Any, index: Any) -> tuple[Any, None]:
-        return phi(layer(h, jax.tree.map(lambda stack: stack[index], draws))), None
+    def hidden(h: Any, draw: Any) -> tuple[Any, None]:
+        return phi(layer(h, draw)), None
 
     h = x[:, arrays["copies"]] if "copies" in arrays else x
-    *stacks, readout = ((arrays[f"weights{k}"], arrays.get(f"biases{k}"))
-                        for k in range(len(model.blocks)))  # fmt: skip
-    for block, draws in zip(model.blocks, stacks, strict=False):
-        if block.uses <= MAX_UNROLLED:
-            for _ in range(block.uses):
-                h = hidden(draws, h, 0)[0]
-        elif block.draws == 1:
-            h = jax.lax.scan(lambda h, _, d=draws: hidden(d, h, 0), h, length=block.uses)[0]
+    for k, block in enumerate(model.blocks):
+        draws = arrays[f"weights{k}"], arrays.get(f"biases{k}")
+        first = jax.tree.map(lambda stack: stack[0], draws)
+        if k == len(model.blocks) - 1:
+            h = layer(h, first)
+        elif block.draws > 1:
+            h = jax.lax.scan(hidden, h, draws)[0]
         else:
-            h = jax.lax.scan(lambda h, draw: (phi(layer(h, draw)), None), h, draws)[0]
-    return layer(h, jax.tree.map(lambda stack: stack[0], readout))
+            h = _repeated(functools.partial(hidden, draw=first), h, block.uses)
+    return h
+
+
+def _repeated(layer: Callable[[Any], Any], h: Any, times: int) -> Any:
+    if times > MAX_UNROLLED:
+        return jax.lax.scan(lambda h, _: layer(h), h, length=times)[0]
+    for _ in range(times):
+        h = layer(h)[0]
+    return h
 
 
 def _differentiable(phi: Activation) -> Callable[[Any], Any]:
