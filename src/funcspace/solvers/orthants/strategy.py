@@ -67,10 +67,11 @@ def solve(job: Job) -> np.ndarray:
     """Return a RESULT for each problem. All of them must be possible."""
     results = np.zeros(len(job.signs), RESULT)
     rest = np.ones(len(results), bool)
+    limit = min(len(job.factor) / 40, 3.0)  # on few rows, sites are cheap and do better
     for f in np.flatnonzero(abs(job.signs.sum(axis=1)) == len(job.factor)):
         # A constant often needs no sites: the sum of the rows points into its orthant.
         nothing = np.zeros_like(job.signs[f])
-        found = _by_line(job.of([f], 0, f), Sites(nothing, job.signs[f], nothing, nothing), 3.0)
+        found = _by_line(job.of([f], 0, f), Sites(nothing, job.signs[f], nothing, nothing), limit)
         if found is not None:
             results[f], rest[f] = found[0], False
     if rest.any():
