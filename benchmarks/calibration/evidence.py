@@ -1,6 +1,7 @@
 """Annealing, prior draws and sampled scales, against quadrature and the reference cases."""
 
 import functools
+import sys
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from funcspace.solvers.evidence.annealing import annealed
 from funcspace.solvers.evidence.prediction import posterior
 from funcspace.solvers.evidence.problem import Problem
 from funcspace.solvers.evidence.tally import Goal
-from tests.evidence.problems import CASES, arguments, data
+from tests.evidence.problems import CASES, arguments, data, z_score
 
 
 def anneal(network, x, y, beta, rng, error=0.05):
@@ -69,6 +70,11 @@ def predicted_variances(number):
     return estimate, fs.Estimate(*truth, "", "sampled")
 
 
+def hardest_case(number):
+    name = "bench-relu-d3-p50"
+    return fs.evidence(*arguments(name), error=0.1, rng=number), reference(name)
+
+
 TRIALS = {
     "evidence, annealed: narrow linear networks": linear_networks,
     "evidence, annealed: ReLU, tanh and cubic": nonlinear_networks,
@@ -76,3 +82,12 @@ TRIALS = {
     "evidence, sampled scales": sampled_scales,
     "finite-width prediction, variance": predicted_variances,
 }
+
+
+if __name__ == "__main__":  # each of these trials takes seconds
+    pairs = [hardest_case(number) for number in range(int(sys.argv[1]))]
+    z = np.array([z_score(found, truth, truth.stderr) for found, truth in pairs])
+    scatter = np.std([found.value for found, _ in pairs], ddof=1)
+    claimed = np.mean([found.stderr for found, _ in pairs])
+    print(f"within 2 errors {np.mean(abs(z) < 2):.1%}, mean z {z.mean():+.2f}")
+    print(f"scatter {scatter:.3f}, claimed {claimed:.3f}")

@@ -96,7 +96,7 @@ def test_the_compiled_gradient_is_that_of_the_likelihood(examples, outputs, recu
         work[: net.size] -= step * direction
         return Regression(last, examples).fit(y[None], [9.0])[0, :, 0, 0]
 
-    hamiltonian.evaluate(work, net, chains._phi.pointer, 9 * target.scale**2, chains._state)
+    hamiltonian.evaluate(work, net, chains._phi.pointer, 9 * target.scale**2, 0.0, chains._state)
     slope = (work[net.gradient :][: net.size] * direction).reshape(-1, target.lanes).sum(axis=0)
     np.testing.assert_allclose(slope, (log_fit(1e-6) - log_fit(-1e-6)) / 2e-6, atol=1e-5, rtol=1e-5)
     constant = y.size / 2 * math.log(9 / 2 / math.pi)

@@ -130,4 +130,5 @@ def test_a_grid_of_targets_at_infinite_width_equals_single_answers(activation, b
     ys = np.array([y, 1e6 * y, y[::-1]])
     for row, target in zip(fs.evidence(network, x, ys, [beta, 2]), ys, strict=True):
         for found, alone in zip(row, fs.evidence(network, x, target, [beta, 2]), strict=True):
-            assert found.to_dict() == pytest.approx(alone.to_dict(), rel=1e-12)
+            assert found.value == pytest.approx(alone.value, rel=1e-12)
+            assert found.mean_energy == alone.mean_energy

@@ -2,6 +2,10 @@
 
 A built-in activation is a small compiled loop. A user's function is a call back into Python.
 Both read fields and write their values and slopes.
+
+A kink makes every leapfrog step that crosses it gain or lose energy at random. So a slope can be
+blurred: it is then the mean over about the distance that one step travels. The moves stay exact,
+since they are accepted on the true values.
 """
 
 import ctypes
@@ -16,9 +20,10 @@ from numba.core.types.function_type import CompileResultWAP
 from numba.extending import intrinsic
 
 from funcspace.machines.activations.traits import Activation
+from funcspace.numerics.elementary import like
 from funcspace.runtime.compiled import compiled
 
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_double)
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64, *[ctypes.c_double] * 2)
 
 
 class Callback:
@@ -39,7 +44,7 @@ class Callback:
         if self._failure is not None:
             raise self._failure
 
-    def _call(self, fields: int, values: int, slopes: int, count: int, parameter: float) -> None:
+    def _call(self, fields: int, values: int, slopes: int, count: int, *unused: float) -> None:
         if self._failure is not None:
             return
         try:
@@ -60,27 +65,36 @@ class Callback:
 @functools.cache
 def _loop(kind: Any, dtype: np.dtype) -> Any:
     @compiled
-    def apply(fields: Any, values: Any, slopes: Any, count: int, parameter: float) -> None:
-        phi = kind(parameter)
-        for i in range(count):
-            h = fields[i]
-            values[i], slopes[i] = phi.value(h), phi.slope(h)
+    def apply(
+        fields: Any, values: Any, slopes: Any, count: int, parameter: float, blur: float
+    ) -> None:
+        phi, reach = kind(parameter), like(fields[0], blur)
+        if reach > 0:
+            per_length = like(reach, 0.5) / reach
+            for i in range(count):
+                h = fields[i]
+                values[i] = phi.value(h)
+                slopes[i] = (phi.value(h + reach) - phi.value(h - reach)) * per_length
+        else:
+            for i in range(count):
+                h = fields[i]
+                values[i], slopes[i] = phi.value(h), phi.slope(h)
 
     pointer = types.CPointer(numba.from_dtype(dtype))
-    signature = types.void(pointer, pointer, pointer, types.int64, types.float64)
+    signature = types.void(pointer, pointer, pointer, types.int64, types.float64, types.float64)
     return CompileResultWAP(apply.get_compile_result(signature))  # type: ignore[attr-defined]
 
 
 @intrinsic
-def activate(context: Any, pointer: Any, work: Any, starts: Any, count: Any) -> Any:
+def activate(context: Any, pointer: Any, work: Any, starts: Any, count: Any, blur: Any) -> Any:
     """Call a `Callback.pointer`, given where the fields, values and slopes start in `work`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(work)(context, builder, args[1]).data
         address, parameter = (builder.extract_value(args[0], k) for k in range(2))
         arrays = [builder.gep(data, [builder.extract_value(args[2], k)]) for k in range(3)]
-        arguments = [*arrays, args[3], parameter]
+        arguments = [*arrays, args[3], parameter, args[4]]
         function = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
         builder.call(builder.inttoptr(address, function.as_pointer()), arguments)
 
-    return types.void(pointer, work, starts, count), generate
+    return types.void(pointer, work, starts, count, blur), generate

@@ -17,6 +17,7 @@ from funcspace.solvers.evidence.problem import (
 from funcspace.solvers.evidence.target import Target
 
 CALL_COST = 2e8  # multiply-adds per lane between checks for Ctrl-C
+MEMORY = 1.0  # how long momentum lasts, in radians of the prior's flow
 _IN_PLACE = Runner(1)
 
 
@@ -30,7 +31,7 @@ class Chains:
         self._state = np.zeros((5, target.lanes))
         self.lanes, self._next_unit = target.lanes, 0
         network, net = target.network, target.layout
-        rng.standard_normal(out=self._work[: net.size], dtype=target.dtype)
+        rng.standard_normal(out=self._work[: net.momentum + net.size], dtype=target.dtype)
         self._matrix(net.y, *target.y.shape)[:] = target.y[:, :, None] / target.scale
         if network.sigma_b:
             for layer, scale in zip(net.layers, net.scales[1:], strict=True):
@@ -48,11 +49,13 @@ class Chains:
     def move(self, precisions: np.ndarray, angles: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Move once at each precision, and return the trace that `hamiltonian.advance` fills."""
         target, count = self._target, len(precisions)
-        moves, trace = np.zeros((count, 5)), np.empty((count, 3, target.lanes))
+        moves, trace = np.zeros((count, 6)), np.empty((count, 3, target.lanes))
         moves[:, 0], moves[:, 2], moves[:, 4] = precisions * target.scale**2, steps, self._net.size
         moves[:, 1] = angles * self._rng.uniform(0.7, 1.3, count)
-        if not self._net.smooth:
-            moves[:, 1], moves[:, 3:] = self._sweep(moves[:, 1])
+        if self._net.smooth:
+            moves[:, 5] = np.exp(-angles * steps / MEMORY)
+        else:
+            moves[:, 1], moves[:, 3:5] = self._sweep(moves[:, 1])
 
         def run(span: slice) -> None:
             key = self._rng.integers(2**64, dtype=np.uint64)
@@ -113,7 +116,7 @@ class Chains:
         state, offered, rng = self._state, copies.copy(), self._rng
         offered[:, rng.integers(copies.shape[1])] = rng.integers(self._inputs, size=len(copies))
         self._set_copies(offered)
-        core.evaluate(self._work, self._net, self._phi.pointer, precision, state)
+        core.evaluate(self._work, self._net, self._phi.pointer, precision, 0.0, state)
         taken = state[core.NEW_FIT] + rng.exponential(size=len(copies)) > state[core.FIT]
         state[core.FIT, taken] = state[core.NEW_FIT, taken]
         self._set_copies(np.where(taken[:, None], offered, copies))

@@ -36,6 +36,7 @@ class Layout(NamedTuple):
 
     layers: np.ndarray
     scales: np.ndarray  # what multiplies each layer's fields
+    blurs: np.ndarray  # of each layer's slopes, per unit of step size
     examples: int
     outputs: int
     features: int  # how many the last layer has, with the bias
@@ -44,6 +45,7 @@ class Layout(NamedTuple):
     momentum: int
     gradient: int
     saved: int
+    reversed: int  # the momentum that a rejected move leaves
     last: int  # the last layer's features
     y: int
     system: int
@@ -76,7 +78,7 @@ def _matrix(work: np.ndarray, start: int, columns: int) -> View:
 
 
 @inlined
-def _forward(work: np.ndarray, net: Layout, phi: Any) -> None:
+def _forward(work: np.ndarray, net: Layout, phi: Any, angle: float) -> None:
     fields, table = _matrix(work, net.scratch, net.examples), net.layers
     for k in range(len(table)):
         weights = _matrix(work, table[k, WEIGHTS], table[k, FAN_IN])
@@ -84,7 +86,7 @@ def _forward(work: np.ndarray, net: Layout, phi: Any) -> None:
         shape = (table[k, UNITS], net.examples, table[k, FAN_IN])
         product(work, fields, weights, inputs, shape, net.scales[k], SET)
         starts = (net.scratch, table[k, OUTPUTS], table[k, SLOPES])
-        activate(phi, work, starts, table[k, UNITS] * fields[1])
+        activate(phi, work, starts, table[k, UNITS] * fields[1], angle * net.blurs[k])
 
 
 @inlined
@@ -137,12 +139,14 @@ def _backward(work: np.ndarray, net: Layout) -> None:
 
 
 @compiled
-def evaluate(work: np.ndarray, net: Layout, phi: Any, b: float, state: np.ndarray) -> None:
+def evaluate(
+    work: np.ndarray, net: Layout, phi: Any, b: float, angle: float, state: np.ndarray
+) -> None:
     """Put G and the energy, less its value at equipartition, in `state`, and ∇G in `work`."""
     lanes, examples, outputs = lane_count(work), net.examples, net.outputs
     for lane in range(lanes):
         state[NEW_FIT, lane] = 0
-    _forward(work, net, phi)
+    _forward(work, net, phi, angle)
     w, r, leverage = _regress(work, net, b, state[NEW_FIT])
     store(work, net.scratch, _dot(work, r, r, examples, outputs))
     store(work, net.scratch + lanes, _dot(work, w, w, net.features, outputs))
@@ -176,6 +180,17 @@ def _kick_and_turn(work: np.ndarray, net: Layout, span: Any, kick: float, angle:
     return rise
 
 
+@inlined
+def _refresh(work: np.ndarray, net: Layout, span: Any, kept: float) -> None:
+    """Mix the noise that `reversed` holds into the momenta, and save what a rejection restores."""
+    old, new = filled(work, kept), filled(work, math.sqrt(1 - kept * kept))
+    for at in range(span[0], span[1], lane_count(work)):
+        momentum = old * load(work, net.momentum + at) + new * load(work, net.reversed + at)
+        store(work, net.momentum + at, momentum)
+        store(work, net.reversed + at, momentum * -1)
+        store(work, net.saved + at, load(work, at))
+
+
 @compiled
 def advance(
     work: np.ndarray,
@@ -186,7 +201,7 @@ def advance(
     state: np.ndarray,
     trace: np.ndarray,
 ) -> None:
-    """Make moves, each a row (b, step size, steps, start and stop of the part of θ to move).
+    """Make moves, each a row (b, step size, steps, start and stop in θ, momentum kept).
 
     Each raises the precision to b, which changes the log weight, and then leaves that target
     invariant. Its row of `trace` gets the log weight, the chance of acceptance and the energy.
@@ -196,22 +211,21 @@ def advance(
         b, angle, steps = moves[t, 0], moves[t, 1], int(moves[t, 2])
         span = (int(moves[t, 3]), int(moves[t, 4]))
         if net.smooth or t == 0 or b != moves[t - 1, 0]:
-            evaluate(work, net, phi, b, state)
+            evaluate(work, net, phi, b, angle, state)
             for lane in range(lanes):
                 state[LOG_WEIGHT, lane] += state[NEW_FIT, lane] - state[FIT, lane]
                 state[FIT, lane], state[ENERGY, lane] = (
                     state[NEW_FIT, lane],
                     state[NEW_ENERGY, lane],
                 )
-        for at in range(span[0], span[1], lanes):
-            store(work, net.saved + at, load(work, at))
-        key = fill_normal(key, work[net.momentum + span[0] :], span[1] - span[0])
+        key = fill_normal(key, work[net.reversed + span[0] :], span[1] - span[0])
+        _refresh(work, net, span, moves[t, 5])
         rise = filled(work, 0)
         for step in range(steps + 1):
             kick = angle if 0 < step < steps else angle / 2
             rise += _kick_and_turn(work, net, span, kick, angle if step < steps else 0.0)
             if step < steps:
-                evaluate(work, net, phi, b, state)
+                evaluate(work, net, phi, b, angle, state)
         store(work, net.scratch, rise)
         for lane in range(lanes):
             gain = state[NEW_FIT, lane] - state[FIT, lane] - work[net.scratch + lane]
@@ -224,6 +238,7 @@ def advance(
             else:
                 for at in range(span[0] + lane, span[1], lanes):
                     work[at] = work[net.saved + at]
+                    work[net.momentum + at] = work[net.reversed + at]
             trace[t, 0, lane], trace[t, 1, lane] = state[LOG_WEIGHT, lane], chance
             trace[t, 2, lane] = state[ENERGY, lane]
         key = skip(key, lanes)

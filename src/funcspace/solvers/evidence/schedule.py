@@ -13,7 +13,7 @@ from funcspace.solvers.evidence.target import Target
 
 LEG = 0.4  # the longest leg of the path, in log(1 + b / base)
 MAX_LEGS = 64
-TRAJECTORY = 1.2  # in radians of the prior's flow
+TRAJECTORY = 0.4  # in radians of the prior's flow; momentum carries over from move to move
 MAX_STEPS = 24
 PILOT_MOVES = 3  # per leg
 HOLD = 8  # moves without a gradient between changes of the precision
@@ -104,7 +104,7 @@ class Schedule:
 
     @property
     def _acceptance(self) -> float:
-        return 0.7 if self.smooth else 0.35
+        return 0.8 if self.smooth else 0.35
 
     def _bounded(self, angles: np.ndarray) -> np.ndarray:
         return np.clip(angles, 1e-9, self.largest)

@@ -15,11 +15,13 @@ from funcspace.solvers.evidence.draws import prior_features, prior_size
 from funcspace.solvers.evidence.problem import (
     Problem,
     copying_nodes,
+    is_linear,
     weight_draws,
 )
 
 SINGLE_CONDITION = 5e4  # beta times the kernel's trace, beyond which float32 is too coarse
 MAX_CONDITION = 1e14
+BLUR = 1.25  # of a kink, in the distance that a field moves in one step
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,8 +70,10 @@ class Target:
         sizes = [*variances, variance, beta, *(scale**2 for scale in scales)]
         single = condition < SINGLE_CONDITION and min(sizes) > 1e-10 and max(sizes) < 1e10
         dtype = np.dtype(np.float32 if single else np.float64)
-        layout = _laid_out(network, y.shape, fan_in, scales, LANE_BYTES // dtype.itemsize)
-        return cls(network, problem.x, y, basis, dtype, scales[-1], variances[-1], *layout)
+        layout, length = _laid_out(network, y.shape, fan_in, scales, LANE_BYTES // dtype.itemsize)
+        if network.phi.traits.degree == 1 and not is_linear(network):
+            layout = layout._replace(blurs=BLUR * np.sqrt(variances))
+        return cls(network, problem.x, y, basis, dtype, scales[-1], variances[-1], layout, length)
 
     @property
     def variance(self) -> float:
@@ -119,7 +123,7 @@ def _laid_out(
     rows = [fan_in, *(width + bool(network.sigma_b) for width in widths)]
     sizes = {draw: width * count for draw, width, count in zip(draws, widths, rows, strict=False)}
     weights = [place(size) for size in sizes.values()]
-    size, copies = length, [place(sum(sizes.values())) for _ in range(3)]
+    size, copies = length, [place(sum(sizes.values())) for _ in range(4)]
     features = [place(count * examples) for count in rows]
     table = np.zeros((len(widths), 7), np.int64)
     for k, (draw, width) in enumerate(zip(draws, widths, strict=True)):
@@ -131,5 +135,14 @@ def _laid_out(
     matrices = (examples * outputs, short * (short + outputs + long + 1), long * outputs)
     starts = [*copies, features[-1], *map(place, matrices), place(max(rows) * examples + 3)]
     smooth = network.phi.traits.has_slope
-    fixed = (table, np.array(scales), examples, outputs, rows[-1], smooth, size)
+    fixed = (
+        table,
+        np.array(scales),
+        np.zeros(len(scales)),
+        examples,
+        outputs,
+        rows[-1],
+        smooth,
+        size,
+    )
     return core.Layout(*fixed, *starts), length
