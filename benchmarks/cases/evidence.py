@@ -93,7 +93,7 @@ def plain_limit():
 CASES = [
     *(
         case
-        for name, n in zip(SMC, (20, 4, 3, 1), strict=True)
+        for name, n in zip(SMC, (20, 4, 4, 1), strict=True)
         for case in annealing_cases(name, n)
     ),
     *(

@@ -45,6 +45,7 @@ def test_a_units_term_is_that_of_differences_through_the_layers_above(activation
 
 
 @pytest.mark.parametrize("activation", ["relu", "sign", np.tanh], ids=str)
+@quiet
 def test_the_correction_closes_the_gap_to_sampling(activation):
     network, (x, y) = fs.Network(3, activation, 100), data(3)
     truth = fs.evidence(network, x, 2 * y, 10, "anneal", error=0.004, rng=1)
@@ -64,11 +65,12 @@ def test_auto_is_right_to_within_the_error_on_random_problems(number):
     assert abs(found.value - truth.value) < bias + Z_LIMIT * math.hypot(found.stderr, truth.stderr)
 
 
+@quiet
 def test_auto_expands_for_wide_networks_unless_the_data_surprise_them():
     (x, y), network = data(4), fs.Network(2, "relu", 6000)
     assert fs.evidence(network, x, y, 10, rng=1).method == "1/n"
     assert fs.evidence(network.replace(width=10**9), x, y, 10, rng=1).method == "1/n"
-    assert fs.evidence(network, x, 12 * y, 10, rng=1, error=0.1).method == "anneal"
+    assert fs.evidence(network, x, 12 * y, 10, rng=1, max_draws=50).method == "anneal"
 
 
 def slope_in_g(network, *problem, **effort):
