@@ -39,7 +39,7 @@ def undisturbed():
 
 def test_a_second_run_computes_and_writes_nothing(tmp_path, undisturbed):
     first, before = swept(tmp_path), contents(tmp_path)
-    again = swept(tmp_path, draws=2e5)
+    again = swept(tmp_path, draws=1e5)
     assert (first.reused, again.reused, again.blocks_computed) == (0, 2, 0)
     assert again.dataset().identical(undisturbed.dataset())
     assert contents(tmp_path) == before
