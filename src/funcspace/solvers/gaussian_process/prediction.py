@@ -11,7 +11,7 @@ from funcspace.solvers.gaussian_process.process import Process, require_room
 from funcspace.solvers.kernels.matrix import kernel_diagonals, kernels
 
 BLOCK_ROWS = 4 * cholesky.STRIP
-BLOCK_ENTRIES = 2**24  # fewer training rows allow longer blocks
+BLOCK_ENTRIES = 2**21  # fewer training rows allow longer blocks
 
 
 class Predictor:
