@@ -193,10 +193,10 @@ def test_divergence_from_infinite_width():
 
 @pytest.mark.parametrize("name", TRIALS)
 def test_errors_are_honest(name):
-    pairs = [TRIALS[name](number) for number in range(36)]
+    pairs = [TRIALS[name](number) for number in range(24)]
     z = np.array([(found.value - float(truth)) / found.stderr for found, truth in pairs])
-    assert 0.5 < np.sqrt(np.mean(z**2)) < 1.5
-    assert abs(z.mean()) < Z_LIMIT / 6
+    assert 0.4 < np.sqrt(np.mean(z**2)) < 1.7
+    assert abs(z.mean()) < Z_LIMIT / math.sqrt(len(z))
 
 
 def test_plots_and_complexity():

@@ -56,6 +56,7 @@ WIDE_ROWS = np.random.default_rng(0).normal(1, 1, (4, 30))
         (Net(3, "relu", 4), ROWS),
         (Net(3, "relu", 4, sigma_b=1.0), WIDE_ROWS),
         (Net(4, softplus, 3, sigma_w=3, recurrent=True), 2),
+        (Net(3, np.round, 2), 2),
         (Net(3, np.sin, 6, sigma_w=2, inputs="bias"), 3),
     ],
     ids=lambda value: value.describe() if isinstance(value, Net) else "",

@@ -26,7 +26,8 @@ class Patterns(NamedTuple):
     def of(network: Network, rows: np.ndarray) -> "Patterns":
         vectors, sign = input_vectors(network.inputs, rows), np.ones(len(rows), np.float32)
         odd = (network.phi.traits.odd or network.depth == 1) and not network.sigma_b
-        # If layer 0 may copy nothing but zeros, opposite rows may both get bit 0.
+        # If φ has a dead zone, or layer 0 may copy only zeros, opposite rows may both get bit 0.
+        odd = odd and (network.depth == 1 or bool(network.phi.value(np.logspace(-9, 1, 6)).all()))
         if odd and (not network.random_first_layer or network.width is None or vectors.all()):
             leading = vectors[np.arange(len(rows)), (vectors != 0).argmax(axis=1)]
             sign[leading < 0] = -1
@@ -65,6 +66,8 @@ def _pack(fields: np.ndarray, source: np.ndarray, sign: np.ndarray, packed: np.n
                     bits |= negative_bits(lanes) << np.uint64(k)
             else:
                 for k in range(count):
-                    field = at(sign, first + k) * fields[draw, np.uint64(at(source, first + k))]
-                    bits |= np.uint64(field < 0) << np.uint64(k)
+                    # An opposite row negates the bit, even if rounding has left a field of zero.
+                    factor, place = at(sign, first + k), np.uint64(at(source, first + k))
+                    bit = ((fields[draw, place] < 0) & (factor != 0)) ^ (factor < 0)
+                    bits |= np.uint64(bit) << np.uint64(k)
             packed[draw, np.uint64(first >> 6)] = bits & mask

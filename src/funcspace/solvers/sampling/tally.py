@@ -32,7 +32,7 @@ class Tally:
     """
 
     def __init__(self, words: int, most: float = math.inf) -> None:
-        """No more than `most` distinct tables will come, so no room is made for more."""
+        """No room is made ahead for more than `most` distinct tables."""
         self._most = most
         self._tables = np.zeros((0, words), np.uint64)
         self._counts = np.zeros(0, np.int64)
@@ -102,9 +102,10 @@ class Tally:
         return best
 
     def _reserve(self, more: int) -> None:
-        if min(len(self) + more, self._most) <= min(len(self._tables), len(self._counts)):
+        most = max(self._most, len(self) + 1)
+        if min(len(self) + more, most) <= min(len(self._tables), len(self._counts)):
             return
-        room, words = int(min(len(self) + 2 * more, self._most)), self._tables.shape[1]
+        room, words = int(min(len(self) + 2 * more, most)), self._tables.shape[1]
         needed = 8 * (words + 1) * (room - len(self)) + 4 * _slots_for(room)
         if room > MAX_TABLES or (needed > ALWAYS_FITS and needed > available_bytes()):
             raise Full(
