@@ -170,7 +170,7 @@ def _in_sequence(job: Job, sites: Sites) -> Rounds:
     draw = functools.partial(sequential.log_weights, proposals)
     work = 3 * rank + size * (0.3 + 0.004 * rank)
     # Rare heavy weights show only in many draws, and this many cost less than the sites did.
-    pilot = max(PILOT, int(8 * rank * size * rank * 0.004 / work))
+    pilot = min(max(PILOT, int(8 * rank * size * rank * 0.004 / work)), 32 * PILOT)
     return job.rounds(Sampler(draw, proposals.log_scale, sequential.TILE, work, job.rough), pilot)
 
 
