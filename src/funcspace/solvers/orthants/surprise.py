@@ -38,7 +38,7 @@ def mean_surprise(field: Field, error: float, effort: Effort) -> Estimate:
         most = max(effort.max_draws or MOST_FUNCTIONS * 32 // size, FIRST_FUNCTIONS)
         counts = np.array([FIRST_FUNCTIONS, FIRST_BLOCKS])
         while True:
-            study.extend(*counts, bar)
+            study.extend(counts[0], counts[1], bar)
             value, scored, cheap = study.entropy()
             stderr = max(math.sqrt(scored + cheap), 1e-14 * value)
             # The scored functions cost far more, so they may keep most of the variance.
