@@ -99,6 +99,7 @@ def _counts(args: argparse.Namespace) -> tuple[Any, list[str]]:
     machine = flags.machine(args) if is_described or not saved else saved[0].machine
     if machine is None:
         raise InputError(f"{args.load[0]} holds no machine to draw from. Describe it with flags.")
+    where: dict[str, Any]
     if saved and [args.n, args.x, args.data] == [None] * 3:
         where, notes = {"n": saved[0].n, "x": saved[0].rows}, []
     else:

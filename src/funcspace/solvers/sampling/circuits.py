@@ -125,9 +125,9 @@ class CircuitSampler:
             self.wiring.depth + 1,
             self.cost if len(keys) == work.batch else 0,
         )
-        tables = tables.reshape(len(keys), -1)
-        tables[:, -1] &= np.uint64(2 ** ((self.length - 1) % 64 + 1) - 1)
-        return tables[:count]
+        packed = tables.reshape(len(keys), -1)[:count]
+        packed[:, -1] &= np.uint64(2 ** ((self.length - 1) % 64 + 1) - 1)
+        return packed
 
     def _workspace(self, draws: int) -> Work:
         words, kind = self.wiring.words, self.wiring.leaves.dtype

@@ -84,7 +84,7 @@ class Conditional:
             bias = np.exp(np.clip(size - layer.log_scales, -300, 300))
             states = np.concatenate([bias[:, None], states], axis=1)
         if states.shape[1] > states.shape[2]:
-            states = np.linalg.qr(states, mode="r")
+            states = np.asarray(np.linalg.qr(states, mode="r"))
         return np.ascontiguousarray(states.transpose(0, 2, 1))
 
     def _guided(self, vectors: np.ndarray, first: int) -> np.ndarray:
