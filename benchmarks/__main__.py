@@ -30,9 +30,9 @@ def cell(result):
 
 
 def row(module, index, case, threads):
-    one, many = run(module, index, 1), run(module, index, threads)
-    gain = f"{one['seconds'] / many['seconds']:.2f}×" if "seconds" in one else ""
-    peer = ratio = ""
+    one, gain, peer, ratio = run(module, index, 1), "", "", ""
+    if case.threaded and "seconds" in one:
+        gain = f"{one['seconds'] / run(module, index, threads)['seconds']:.2f}×"
     if case.baseline:
         baseline = run(module, index, 0)
         if "seconds" in baseline and "seconds" in one:

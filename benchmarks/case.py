@@ -22,6 +22,7 @@ class Case:
         target: The speed-up to reach on one thread.
         scale: The baseline's time is multiplied by this, if it does a part of the job.
         slow: Run it only when it is asked for by name.
+        threaded: Whether to time it on all threads too.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Case:
     target: float | None = None
     scale: float = 1.0
     slow: bool = False
+    threaded: bool = True
 
 
 class Seconds(float):

@@ -1,4 +1,5 @@
 from .boolean.function import BooleanFunction as BooleanFunction
+from .data.read import Data as Data
 from .data.read import read_data as read_data
 from .errors import AccuracyWarning as AccuracyWarning
 from .errors import InputError as InputError
@@ -6,6 +7,7 @@ from .estimate import Estimate as Estimate
 from .machines.circuit import Circuit as Circuit
 from .machines.files import load_machine as load_machine
 from .machines.network import Network as Network
+from .questions.bound import Bound as Bound
 from .questions.bound import bound as bound
 from .questions.completions import Completions as Completions
 from .questions.completions import completions as completions
@@ -29,6 +31,8 @@ from .questions.predict import Prediction as Prediction
 from .questions.predict import predict as predict
 from .questions.rank import Ranking as Ranking
 from .questions.rank import rank as rank
+from .questions.ranking import Ranked as Ranked
+from .questions.sample import LayerSample as LayerSample
 from .questions.sample import sample as sample
 from .questions.sample import sample_layers as sample_layers
 from .questions.spectrum import Spectrum as Spectrum
@@ -38,6 +42,7 @@ from .questions.train import train as train
 from .questions.tune import tune as tune
 from .questions.widths import ByWidth as ByWidth
 from .questions.widths import evidence_by_width as evidence_by_width
+from .reports.page import Report as Report
 from .reports.report import report as report
 from .sweeps.sweep import sweep as sweep
 

@@ -72,6 +72,7 @@ def with_error(value: float, stderr: float) -> str:
         return f"{value:.4g} ± {stderr}"
     last = int(f"{stderr:.0e}".partition("e")[2])
     first = int(f"{max(abs(value), stderr):e}".partition("e")[2])
+    last = max(last, first - 15)  # a float has no more digits
     if -4 <= first < 7:
         digits = max(0, -last)
         return f"{value:.{digits}f} ± {stderr:.{digits}f}"

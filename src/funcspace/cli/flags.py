@@ -158,8 +158,9 @@ def add_effort(parser: argparse.ArgumentParser) -> None:
 
 
 def effort(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the keywords of a question that `add_effort` provides."""
+    """Return the keywords of a question that `add_effort` and `add_device` provide."""
     given = {"error": args.error, "max_draws": args.max_draws, "executor": args.scheduler}
+    given["device"] = getattr(args, "device", None)
     return {"rng": args.seed, "threads": args.threads} | {
         name: value for name, value in given.items() if value is not None
     }

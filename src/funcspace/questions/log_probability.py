@@ -16,6 +16,7 @@ from funcspace.questions.arguments import (
     checked_depths,
     checked_machine,
     checked_rows,
+    require_infinite_on_card,
     warn_if_unconverged,
 )
 from funcspace.questions.routes import by_depth
@@ -96,6 +97,7 @@ def _solve(
     machine: Any, functions: list[Any], x: Any, n: int | None, depths: Any, effort: Effort
 ) -> list[list[Estimate]]:
     wanted = checked_depths(checked_machine(machine), depths)
+    require_infinite_on_card(machine, effort.runner.device, "log_probability")
     if not functions:
         return [[] for _ in wanted]
     if x is not None and n is not None:

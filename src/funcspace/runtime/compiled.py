@@ -48,7 +48,7 @@ def cached(dispatcher: Any) -> Any:
     _modules_with_compiled_code.add(dispatcher.py_func.__module__)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
         dispatcher.enable_caching()
-        dispatcher._cache.__class__ = _watching_callees(type(dispatcher._cache))
+        dispatcher._cache.__class__ = _watching_callees(dispatcher._cache.__class__)
     return dispatcher
 
 

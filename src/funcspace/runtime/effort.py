@@ -35,6 +35,10 @@ class Effort:
             Runner(threads, executor, device),
         )
 
+    def on_cpu(self) -> "Effort":
+        """Return the effort for the steps that stay on the processor, whatever the device."""
+        return dataclasses.replace(self, runner=self.runner.on_cpu())
+
     def part(self, *path: int, error: float | None = None) -> "Effort":
         """Return the effort for a part of the work: its own streams, and perhaps its own error."""
         return Effort(error or self.error, self.max_draws, self.streams.child(*path), self.runner)

@@ -87,6 +87,10 @@ class Runner:
         """The module that makes arrays on the device: NumPy or CuPy."""
         return cupy() if self.device == "cuda" else np
 
+    def on_cpu(self) -> "Runner":
+        """Return a runner for the steps that stay on the processor, whatever the device."""
+        return self if self.device == "cpu" else Runner(self.threads)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (1,)  # sent along with a block, it runs inner blocks in place
 

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> Output:
         d.to_dict(shown) | ({"functions": {f: d[f] for f in chosen}} if chosen else {})
         for d in answers
     ]
-    rows = [[*row, _formula(row[1])] for row in table(shown)]
+    rows: list[list[Any]] = [[*row, _formula(row[1])] for row in table(shown)]
     return Output(
         data=records if args.depths else records[0],
         lines=[machine.describe(), *map(_summary, answers)],

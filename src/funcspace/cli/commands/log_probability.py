@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> Output:
         names, functions, x, notes = [args.target or "labels"], [data.y], data.x, list(data.notes)
     depths = args.depths or [machine.depth]
     answers = fs.log_probabilities(
-        machine, functions, x, n=args.n, depths=depths, device=args.device, **flags.effort(args)
+        machine, functions, x, n=args.n, depths=depths, **flags.effort(args)
     )
     rows = [
         [depth, name, estimate]

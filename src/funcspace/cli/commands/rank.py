@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{flag}", f"--{flag}s", type=read, action="append", metavar="LIST", help=example)
     add("--inputs", help="plain, bias, negated, literals or binary")
     flags.add_effort(parser)
+    flags.add_device(parser)
 
 
 def run(args: argparse.Namespace) -> Output:

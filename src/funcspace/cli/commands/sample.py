@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--load", action="extend", nargs="+", metavar="FILE.npz",
         help="merge saved counts; with --draws, draw that many more")  # fmt: skip
     flags.add_effort(parser)
+    flags.add_device(parser)
     flags.add_machine(parser)
     data_flags.add_data(parser, required=False)
 
@@ -100,6 +101,7 @@ def _counts(args: argparse.Namespace) -> tuple[Any, list[str]]:
     if machine is None:
         raise InputError(f"{args.load[0]} holds no machine to draw from. Describe it with flags.")
     where: dict[str, Any]
+    notes: list[str]
     if saved and [args.n, args.x, args.data] == [None] * 3:
         where, notes = {"n": saved[0].n, "x": saved[0].rows}, []
     else:

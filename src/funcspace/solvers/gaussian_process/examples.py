@@ -8,7 +8,9 @@ import dataclasses
 from typing import Any, Self
 
 from funcspace.errors import InputError
-from funcspace.runtime.device import namespace, on_host
+from funcspace.numerics.distinct import distinct_rows
+from funcspace.runtime.device import namespace
+from funcspace.runtime.runner import spans
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,12 +35,10 @@ class Examples:
     def merged(cls, x: Any, y: Any) -> Self:
         """Merge the equal rows of x; y has shape (rows, outputs)."""
         xp = namespace(x)
-        seen: dict[bytes, int] = {}  # adding 0.0 below turns −0.0 into 0.0
-        labels = [seen.setdefault((row + 0.0).tobytes(), len(seen)) for row in on_host(x)]
-        group = xp.asarray(labels)
-        if len(seen) == len(x):
+        y, (first, group) = xp.asarray(y), distinct_rows(x)
+        if len(first) == len(x):
             return cls(x, y, group, xp.ones(len(x)), xp.zeros_like(y))
-        _, first, counts = xp.unique(group, return_index=True, return_counts=True)
+        counts = xp.bincount(group)
         offsets = y - y[first][group]  # so that equal targets leave a scatter of exactly 0
         shifts = xp.stack([xp.bincount(group, column) / counts for column in offsets.T], axis=1)
         roots = xp.sqrt(counts)
@@ -54,8 +54,8 @@ class Examples:
     def weighted(self, kernel: Any) -> Any:
         """Turn the distinct rows' kernel, in place, into the covariance of `y`."""
         if self.copies:
-            for row, root in zip(kernel, self.root_counts, strict=True):
-                row *= root * self.root_counts
+            for band in spans(len(kernel), 64):
+                kernel[band] *= self.root_counts[band, None] * self.root_counts
         return kernel
 
     def require_agreement(self) -> None:

@@ -24,24 +24,26 @@ class Predictor:
 
     def __init__(self, network: Network, x: Any, y: Any, kind: str, runner: Runner) -> None:
         self._network, self._kind, self._runner = network, kind, runner
-        self._examples = examples = Examples.merged(x, y)
+        self._examples = examples = Examples.merged(runner.xp.asarray(x), y)
         self._kinds = ("nngp",) if kind == "nngp" else ("nngp", "ntk")
-        require_room(len(examples.x), len(self._kinds))
+        require_room(len(examples.x), len(self._kinds), runner.device)
         matrices = kernels(network, examples.x, kinds=self._kinds, runner=runner)[:, 0]
         self._prior = examples.weighted(matrices[0]) if kind == "ntk" else None
         self.process = Process(matrices[-1], examples, runner)
 
     def predict(self, x_test: Any, beta: float, *, variance: bool = True) -> tuple[Any, Any]:
         """Return the means, and the variance that all outputs share (or None), block by block."""
-        xp, examples = namespace(x_test), self._examples
+        xp, examples = self._runner.xp, self._examples
         posterior = self.process.posterior(beta)
         means = xp.empty((len(x_test), examples.y.shape[1]))
         variances = xp.empty(len(x_test)) if variance else None
         kinds = self._kinds if variance else (self._kind,)
         size = BLOCK_ROWS * max(1, BLOCK_ENTRIES // (BLOCK_ROWS * len(examples.x))) // len(kinds)
+        if self._runner.device == "cuda":
+            size = max(size, cholesky.CARD_STRIP // len(kinds))
         with self._runner.progress("Predicting") as bar:
             for block in spans(len(x_test), size):
-                rows = x_test[block]
+                rows = xp.asarray(x_test[block])
                 cross = kernels(self._network, rows, examples.x, kinds=kinds, runner=self._runner)
                 if examples.copies:
                     cross *= examples.root_counts

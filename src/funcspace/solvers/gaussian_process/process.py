@@ -135,19 +135,21 @@ class Process:
             8 * len(pivots) * (2 * len(y) + 3 * len(pivots)),
             f"A singular kernel of {len(y):,} rows and rank {len(pivots):,}",
             lambda free: "Give a smaller beta, such as 1e6.",
+            runner.device,
         )
         return LowRank(features, pivots, y, noise, runner)
 
 
-def require_room(rows: int, matrices: int = 1) -> None:
+def require_room(rows: int, matrices: int = 1, device: str = "cpu") -> None:
     """Refuse a fit whose kernels would not fit in memory, naming the largest that would."""
-    spare = 8 * 2048  # bytes per training row for blocks of work
+    # The bytes per training row for blocks of work.
+    spare = 8 * (3 * cholesky.CARD_STRIP if device == "cuda" else 2048)
 
     def way_out(free: int) -> str:
         most = (math.sqrt(spare**2 + 32 * matrices * free) - spare) / (16 * matrices)
         return f"Up to {int(0.98 * most) // 100 * 100:,} training rows fit; use a random subset."
 
-    require_memory(rows * (8 * matrices * rows + spare), f"A fit to {rows:,} rows", way_out)
+    require_memory(rows * (8 * matrices * rows + spare), f"A fit to {rows:,} rows", way_out, device)
 
 
 def processes(
@@ -156,7 +158,7 @@ def processes(
     """Return the infinite-width network's process at each depth, from one pass over the layers."""
     from funcspace.solvers.kernels.matrix import kernels
 
-    require_room(len(examples.x), len(depths or [0]))
+    require_room(len(examples.x), len(depths or [0]), runner.device)
     matrices = kernels(network, examples.x, depths=depths, runner=runner)[0]
     return [Process(matrix, examples, runner) for matrix in matrices]
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from funcspace.estimate import Estimate
 from funcspace.runtime.blas import single_threaded_blas
-from funcspace.runtime.device import on_host
 from funcspace.solvers.gaussian_process.process import METHOD, Process
 
 BETA_RANGE = (0.1, 1e7)  # in units of 1 / signal: from ten times the signal to next to no noise
@@ -24,8 +23,8 @@ def log_evidences(process: Process, betas: Sequence[float]) -> list[Estimate]:
     found = {}
     if len(shared) >= LONG_GRID and len(examples.x) <= MAX_DIAGONALISED:
         with single_threaded_blas():
-            eigenvalues, vectors = np.linalg.eigh(on_host(process.kernel()))
-            power = ((vectors.T @ on_host(examples.y)) ** 2).sum(axis=1)
+            eigenvalues, vectors = np.linalg.eigh(process.kernel())
+            power = ((vectors.T @ examples.y) ** 2).sum(axis=1)
         rows, outputs = examples.scatter.shape
         scatter = float((examples.scatter**2).sum())
         for beta in shared:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from funcspace.machines.activations.traits import Activation
-from funcspace.runtime.compiled import compiled, compiled_sum
+from funcspace.runtime.compiled import compiled, compiled_sum, inlined
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.quadrature import field_rule
 
@@ -96,10 +96,11 @@ def sum_series(
     rho: np.ndarray,
     product: np.ndarray,
     rate: np.ndarray,
-) -> float:
+) -> int:
     """Write the moment and its derivative in ρ for row i against the rows from `first` on.
 
-    `worst` holds the largest tail of any row. Return the largest |ρ| for which the sum is right.
+    `worst` holds the largest tail of any row. Return the last term if that left the bound unmet for
+    some pair, and else 0.
     """
     size, largest = len(rho), 0.0
     for j in range(size):
@@ -113,5 +114,10 @@ def sum_series(
         for j in range(size):
             rate[j] = rate[j] * rho[j] + product[j]
             product[j] = product[j] * rho[j] + own * others[j]
-    left_out = tails[last, i] * worst[last]
-    return 1.0 if power * left_out <= TOLERANCE else (TOLERANCE / left_out) ** (1 / last)
+    return last if power * tails[last, i] * worst[last] > TOLERANCE else 0
+
+
+@inlined
+def falls_short(tails: np.ndarray, last: int, i: int, j: int, rho: float) -> bool:
+    """Tell whether the series of one pair misses its bound after the given term."""
+    return abs(rho) ** last * tails[last, i] * tails[last, j] > TOLERANCE

@@ -12,7 +12,7 @@ from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels import close_pairs
 from funcspace.solvers.kernels.layers import Layers
 from funcspace.solvers.kernels.pairs import TILE_SIDE, Pairs, Tile
-from funcspace.solvers.kernels.series import Series, sum_series
+from funcspace.solvers.kernels.series import Series, falls_short, sum_series
 
 BAND_PAIRS = 500_000  # the size of one block of a layer's work
 STRIP = 256  # columns whose series stay in cache
@@ -34,7 +34,8 @@ def fill(
     tangent = states[kinds.index("ntk")] if "ntk" in kinds else np.empty((0, 0))
     rho = next((state for state in states if state is not tangent), None)
     rho = np.empty(pairs.shape) if rho is None else rho
-    tiles, close = pairs.tiles(TILE_SIDE), {}
+    tiles = pairs.tiles(TILE_SIDE)
+    close: dict[tuple[int, int], np.ndarray] = {}
 
     def start(tile: Tile) -> None:
         rho[tile] = np.clip(pairs.correlations(tile), -1, 1)
@@ -175,9 +176,9 @@ def _band_by_series(
         gs, hs = g[offset + left :], h[offset + left :]
         for i in range(top, bottom):
             row = rho[i, left : min(left + STRIP, rho.shape[1] if offset else i)]
-            reach = sum_series(alpha, tails, worst, i, offset + left, row, product, rate)
+            last = sum_series(alpha, tails, worst, i, offset + left, row, product, rate)
             for j in range(len(row)):
-                if abs(row[j]) > reach:
+                if last and falls_short(tails, last, i, offset + left + j, row[j]):
                     failed[i, left + j] = True
                     continue
                 row[j] = correlation(product[j], g[i] * gs[j], h[i] * hs[j])

@@ -8,7 +8,7 @@ from numba import cuda
 from funcspace.numerics.normal import FAR
 from funcspace.numerics.random import uniform32, word
 from funcspace.runtime.cuda import gpu_kernel, launch
-from funcspace.runtime.device import cupy
+from funcspace.runtime.device import cupy, on_host
 from funcspace.runtime.runner import spans
 from funcspace.solvers.orthants.sequential import TILE, Proposals, draw_step, row_terms
 
@@ -31,7 +31,7 @@ class CudaWeights:
             shifts = lower[rows, : known + 1] @ draws[: known + 1]  # the last draw is still zero
             arrays = (lower, step, terms, shifts, draws, open_step, total)
             launch(_take_rows, count, *arrays, rows.start, known, key)
-        return total.get().reshape(-1, TILE)
+        return on_host(total).reshape(-1, TILE)
 
 
 @gpu_kernel

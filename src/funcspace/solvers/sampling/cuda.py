@@ -24,7 +24,7 @@ from funcspace.runtime.compiled import inlined
 from funcspace.runtime.cuda import gpu_kernel, launch
 from funcspace.runtime.device import cupy
 from funcspace.runtime.memory import require_memory
-from funcspace.solvers.sampling.patterns import Patterns
+from funcspace.solvers.sampling.patterns import Patterns, output_bit
 from funcspace.solvers.sampling.plan import Plan, planned
 from funcspace.solvers.sampling.scales import is_calm, rescaled
 
@@ -129,7 +129,7 @@ class CudaSampler:
         blocks = min(draws * -(-plan.patterns // shape.tile), MAX_BLOCKS)
         if not shape.in_shared:
             blocks = min(blocks, max(1, SCRATCH_BYTES // self._state_bytes))
-        scratch = xp.empty((0 if shape.in_shared else blocks, 2 * self._rows * shape.tile), kind)
+        scratch = xp.empty((1 if shape.in_shared else blocks, 2 * self._rows * shape.tile), kind)
         arrays = map(xp.asarray, (plan.inputs, plan.log_scales, plan.widths))
         rules = (plan.copies, plan.first_shared, plan.end_shared, plan.uniform)
         launch(
@@ -143,7 +143,7 @@ class CudaSampler:
 
 
 @inlined
-def _weight_pair(kind: Any, key: Any, state: int, pair: int, uniform: bool, single: bool) -> Any:
+def _weight_pair(kind: Any, key: Any, state: Any, pair: Any, uniform: bool, single: bool) -> Any:
     """Return the weights, of variance 1, from one state to nodes 2 · pair and 2 · pair + 1."""
     place = (np.uint64(state) << np.uint64(30)) + np.uint64(pair)
     if uniform:
@@ -154,7 +154,7 @@ def _weight_pair(kind: Any, key: Any, state: int, pair: int, uniform: bool, sing
 
 @inlined
 def _prepare(
-    states: Any, first: int, step: int, nodes: int, window: Any, gain: float, sigma_b: float,
+    states: Any, first: Any, step: int, nodes: int, window: Any, gain: float, sigma_b: float,
     log_scale: float,
 ) -> float:  # fmt: skip
     """Give one pattern its bias node, rescale it if it has strayed, and return its next scale."""
@@ -263,5 +263,5 @@ def _pack(fields: Any, source: Any, sign: Any, tables: Any) -> None:
     if draw < len(tables):
         bits = np.uint64(0)
         for g in range(64 * part, min(64 * part + 64, len(source))):
-            bits |= np.uint64(sign[g] * fields[draw, source[g]] < 0) << np.uint64(g % 64)
+            bits |= output_bit(fields[draw, source[g]], sign[g]) << np.uint64(g % 64)
         tables[draw, part] = bits

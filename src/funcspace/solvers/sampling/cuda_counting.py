@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numba import cuda
 
-from funcspace.runtime.device import cupy, free_on_card
+from funcspace.runtime.device import cupy, free_on_card, on_host
 from funcspace.runtime.memory import available_bytes
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.sampling.cuda import CudaSampler
@@ -17,15 +18,16 @@ MERGE_WORDS = 2**25  # drawn before the first merge; later ones wait until the t
 class CudaCounts:
     """Draws and counts. What was drawn before an interruption is kept."""
 
-    def __init__(self, sampler: CudaSampler) -> None:
-        self._sampler, self._words = sampler, -(-sampler.length // 64)
+    def __init__(self, machine: Any, rows: np.ndarray) -> None:
+        self.sampler = CudaSampler.of(machine, rows)
+        self._words = -(-self.sampler.length // 64)
         # The distinct tables, their counts, and batches that are not counted yet.
         xp = cupy()
         self._state: tuple[Any, Any, list[Any]]
         self._state = xp.empty((0, self._words), np.uint64), xp.empty(0, np.int64), []
 
     def draw(self, key: np.uint64, draws: int, runner: Runner) -> None:
-        size = max(1, min(self._sampler.batch, int(BATCH_COST / self._sampler.cost)))
+        size = max(1, min(self.sampler.batch, int(BATCH_COST / self.sampler.cost)))
         waiting, room = 0, self._room()
         for start in runner.map(int, range(0, draws, size), "Drawing"):
             tables, _, batches = self._state
@@ -40,13 +42,13 @@ class CudaCounts:
                         f"There is no memory left to count more than {len(tables):,} distinct "
                         "functions. Draw fewer, or use fewer patterns."
                     )
-            batches.append(self._sampler.draw(key, slice(start, min(start + size, draws))))
+            batches.append(self.sampler.draw(key, slice(start, min(start + size, draws))))
             waiting += len(batches[-1])
-            cupy().cuda.get_current_stream().synchronize()
+            cuda.synchronize()  # so that the bar and Ctrl-C keep pace with the card
 
     def tally(self) -> Tally:
         self._merge()
-        return Tally.of_distinct(self._state[0].get(), self._state[1].get())
+        return Tally.of_distinct(*map(on_host, self._state[:2]))
 
     def _room(self) -> int:
         """Return how many tables can be sorted on the card and then held in main memory."""
@@ -60,7 +62,7 @@ class CudaCounts:
         tables = xp.concatenate([known, *batches])
         order = xp.arange(len(tables))
         for word in range(self._words):  # stable sorts, word by word, bring equal tables together
-            order = order[xp.argsort(tables[order, word])]
+            order = order[xp.argsort(tables[order, word], kind="stable")]
         tables = tables[order]
         is_last = xp.ones(len(tables), bool)
         is_last[:-1] = False

@@ -9,7 +9,7 @@ from funcspace.machines.network import Network
 from funcspace.numerics.instructions import at, negative_bits
 from funcspace.numerics.lanes import load
 from funcspace.numerics.vector import is_single
-from funcspace.runtime.compiled import compiled
+from funcspace.runtime.compiled import compiled, inlined
 
 
 class Patterns(NamedTuple):
@@ -50,6 +50,12 @@ def table_rows(packed: np.ndarray, patterns: int) -> np.ndarray:
     return np.unpackbits(octets, axis=-1, count=patterns, bitorder="little")
 
 
+@inlined
+def output_bit(field: float, sign: float) -> np.uint64:
+    """An opposite row negates the bit, even if rounding has left a field of zero."""
+    return np.uint64(((field < 0) & (sign != 0)) ^ (sign < 0))
+
+
 @compiled
 def _pack(fields: np.ndarray, source: np.ndarray, sign: np.ndarray, packed: np.ndarray) -> None:
     in_order = True
@@ -66,8 +72,6 @@ def _pack(fields: np.ndarray, source: np.ndarray, sign: np.ndarray, packed: np.n
                     bits |= negative_bits(lanes) << np.uint64(k)
             else:
                 for k in range(count):
-                    # An opposite row negates the bit, even if rounding has left a field of zero.
-                    factor, place = at(sign, first + k), np.uint64(at(source, first + k))
-                    bit = ((fields[draw, place] < 0) & (factor != 0)) ^ (factor < 0)
-                    bits |= np.uint64(bit) << np.uint64(k)
+                    field = fields[draw, np.uint64(at(source, first + k))]
+                    bits |= output_bit(field, at(sign, first + k)) << np.uint64(k)
             packed[draw, np.uint64(first >> 6)] = bits & mask
