@@ -18,8 +18,8 @@ TINY = {"gs": (0.1,), "width": 8, "epochs": 3, "seeds": 2, "rows": 200}
 SCORES = {"decoded": "training accuracy", "loss": "loss", "S": "relative entropy S"}
 CHOICES = (
     f"{digits.BUMP_CHOICES} We take 'flat' to mean that the accuracy moves by under one point "
-    "from the ten epochs up to 60 to the last ten, with an error from the scatter between epochs. "
-    "Like the thesis we draw one run; with seeds=3 it goes on from the runs of Table A.2."
+    "from the sixth tenth of the epochs to the last, with an error from the scatter between "
+    "epochs. By default we draw one run; seeds=3 goes on from the runs of Table A.2."
 )
 
 
