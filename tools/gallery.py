@@ -15,7 +15,7 @@ START = "## Verdicts"
 
 def table(columns, rows):
     def line(cells):
-        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        texts = (f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells)
         return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
 
     return "\n".join([line(columns), "|---" * len(columns) + "|", *map(line, rows)])

@@ -3,7 +3,6 @@
 The rows are random, of MNIST's shape: the time of an epoch does not depend on the pixels.
 """
 
-import functools
 import itertools
 import tempfile
 import time
@@ -99,10 +98,15 @@ def torch_many_small():
 
 
 def table_a2(threads):
-    """Time 2 epochs of 3 seeds on a tenth of the rows, and scale to 60 epochs of both networks."""
-    data = *images(6000, 784), *images(1000, 784)
-    train = functools.partial(digits.train_on_bumps, Job(0, threads), data, 0.1, 784, 2, 3)
-    return per_epoch(train, 2 / (10 * 60 * 2))
+    """Time one more epoch of 3 seeds on a fifth of the rows, and scale to 2 × 60 whole ones."""
+    data = *images(12_000, 784), *images(2000, 784)
+
+    def seconds(epochs):
+        start = time.perf_counter()
+        digits.train_on_bumps(Job(0, threads), data, 0.1, 784, epochs, 3)
+        return time.perf_counter() - start
+
+    return lambda: Seconds((seconds(2) - seconds(1)) * 5 * 120)
 
 
 def figures(threads):
@@ -118,6 +122,6 @@ def figures(threads):
 CASES = [
     Case("an epoch of Fig. 2's network", figure_2, torch_figure_2, "PyTorch, DataLoader", 3),
     Case("what 1,000 small networks find", many_small, torch_many_small, "PyTorch loop", scale=20),
-    Case("Table A.2, 3 seeds (scaled from 2 short epochs)", table_a2, slow=True),
+    Case("Table A.2, 3 seeds (scaled from a short epoch)", table_a2, slow=True),
     Case("all figures that need no MNIST, at full size", figures, slow=True),
 ]

@@ -22,7 +22,8 @@ BUMP_CHOICES = (
     "at 1. The predicted class has the centre nearest to the largest output. S is KL(target ‖ "
     "output), with the output clipped at 1e-7 and normalised. Training scores are means over an "
     "epoch's batches, and validation is the test set. Loss and S depend on these choices, so "
-    "their sizes cannot be compared with the thesis."
+    "their sizes cannot be compared with the thesis. At this constant rate the loss spikes now "
+    "and then, so one epoch can score far worse than its neighbours."
 )
 
 
