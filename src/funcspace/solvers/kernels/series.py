@@ -32,8 +32,9 @@ class Series:
 
     @classmethod
     def of(cls, phi: Activation, std: np.ndarray, runner: Runner) -> "Series":
-        # Without a closed form to fall back on, a long series is by far the lesser cost.
-        terms = 128 if phi.traits.compiled else 512
+        # Without a closed form to fall back on, a long series is by far the lesser cost. With
+        # one, it is enough that the series serves most rows; larger fields need more terms.
+        terms = (128 if np.median(std) < 0.9 else 320) if phi.traits.compiled else 512
         distinct, index = np.unique(std, return_inverse=True)
         alpha, tails = np.zeros((2, len(distinct), terms))
 
