@@ -13,3 +13,4 @@ napoleon_custom_sections = [("Attributes", "params_style")]
 html_theme = "furo"
 html_title = "funcspace"
 html_show_copyright = False
+default_role = "code"
