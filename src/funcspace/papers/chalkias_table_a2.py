@@ -18,6 +18,10 @@ TINY = {"width": 8, "epochs": 2, "seeds": 2, "rows": 200}
 SCORES = ("decoded", "S", "loss", "test_decoded", "test_S", "test_loss")
 COLUMNS = ("accuracy", "S", "loss", "validation accuracy", "validation S", "validation loss")
 PRINTED = (0.808, 0.975, 0.097, 0.820, 0.922, 0.096), (0.811, 0.947, 0.097, 0.822, 0.898, 0.096)
+CHOICES = (
+    f"{digits.BUMP_CHOICES} A run's score is therefore its median over the last sixth of the "
+    "epochs (50 to 60)."
+)
 
 
 def least_squares(x: np.ndarray, y: np.ndarray, x_test: np.ndarray, y_test: np.ndarray) -> float:
@@ -32,7 +36,10 @@ def run(
 ) -> Result:
     data = digits.mnist(rows)
     trainings = [digits.train_on_bumps(job, data, c, width, epochs, seeds) for c in (0.0, g)]
-    linear, cubic = ({name: t.history[name][:, epochs] for name in SCORES} for t in trainings)
+    last = slice(epochs - epochs // 6, epochs + 1)
+    linear, cubic = (
+        {s: np.median(t.history[s][:, last], axis=1) for s in SCORES} for t in trainings
+    )
     table: list[list[Any]] = [
         [f"ours, g = {c:g}", *map(mean, scores.values())] for c, scores in ((0, linear), (g, cubic))
     ]
@@ -63,4 +70,4 @@ def run(
         ),
         ("Its S is lower.", positive(drop), f"Linear less cubic is {drop}."),
     ]
-    return Result(figure, ["", *COLUMNS], table, checks, digits.BUMP_CHOICES)
+    return Result(figure, ["", *COLUMNS], table, checks, CHOICES)

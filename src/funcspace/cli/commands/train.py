@@ -115,6 +115,8 @@ def _curves(training: "fs.Training", data: Any, gaussianity: bool) -> Output:
         f"Gaussian numbers give {g.null:.2g} (spread {g.null_spread:.1g})."
         for g in layers
     ]
+    if training.model.train_biases and not training.machine.sigma_b:
+        notes.append("Biases start at zero and are trained; --no-train-biases leaves them out.")
     scaled = training.classes is None and training.coding.scale != (1.0,)
     notes += ["The loss is in units of the targets' variance."] * scaled
     return Output(
