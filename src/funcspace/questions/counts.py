@@ -14,6 +14,7 @@ from funcspace.boolean.patterns import OPEN
 from funcspace.errors import InputError, shown
 from funcspace.estimate import Estimate
 from funcspace.questions.count_files import Origin, read_counts, write_counts
+from funcspace.questions.display import Display
 from funcspace.runtime.files import FilePath
 from funcspace.runtime.runner import spans
 from funcspace.solvers.sampling import statistics
@@ -210,8 +211,16 @@ class Counts(Mapping[str, int]):
         }
 
     def __repr__(self) -> str:
+        return self._display(5).text()
+
+    def _repr_html_(self) -> str:
+        return self._display(10).html()
+
+    def _display(self, k: int) -> Display:
         head = f"{len(self):,} functions in {self.draws:,} draws, on {self.patterns:,} patterns"
-        return "\n".join([head, *(f"  {table}  {count:,}" for table, count in self.top(5))])
+        rows = [[f, f"{count:,}", self.probability(f)] for f, count in self.top(k)]
+        notes = ["The run was interrupted."] * self.interrupted
+        return Display(head, ["function", "count", "probability"], rows, notes)
 
     @functools.cached_property
     def _profile(self) -> statistics.Profile:

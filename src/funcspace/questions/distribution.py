@@ -14,6 +14,7 @@ from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_depths, checked_machine, warn_if_unconverged
+from funcspace.questions.display import Display
 from funcspace.questions.routes import by_depth
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
@@ -86,9 +87,14 @@ class Distribution:
         }
 
     def __repr__(self) -> str:
+        return self._display(5).text()
+
+    def _repr_html_(self) -> str:
+        return self._display(10).html()
+
+    def _display(self, k: int) -> Display:
         head = f"{self.support:,} functions of {self.n} variables, entropy {self.entropy} nats"
-        lines = [f"  {table}  {p}" for table, p in self.top(5)]
-        return "\n".join(filter(None, [head, *lines, self.note]))
+        return Display(head, ["function", "probability"], self.top(k), [self.note])
 
     def _bits(self, function: Any) -> np.ndarray:
         parsed = BooleanFunction(function, self.n)
@@ -120,7 +126,8 @@ def distribution(  # type: ignore[misc]
 
     Args:
         depths: Give a list with one answer per depth, in place of the machine's own.
-        error: The relative standard error of each probability; by default 0.003.
+        error: The relative standard error of each probability; by default 0.003. A machine that
+            must be drawn, such as a finite one, has 0.01, on probabilities of at least 0.001.
         max_draws: Stop sampling here, even if `error` is not reached.
         rng: A seed or a NumPy generator. One seed gives one answer.
         threads: By default, all. They never change the answer.

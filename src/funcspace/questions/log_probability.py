@@ -56,7 +56,9 @@ def log_probability(  # type: ignore[misc]
             the two-class labels of its rows.
         x: Rows on which to ask, in place of all patterns.
         n: The number of variables, for an expression that does not use the last one.
-        error: The standard error to reach, in nats; by default 0.01 up to 1,024 patterns.
+        error: The standard error to reach, in nats; by default 0.01 up to 1,024 patterns and 0.05
+            above. A machine that must be drawn, such as a finite one, has 0.01 up to 32 patterns
+            and 0.1 above.
         device: "cpu" or "cuda"; by default, where `x` is.
 
     The other keywords are those of `distribution`.

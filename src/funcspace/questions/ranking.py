@@ -8,6 +8,7 @@ from typing import Any
 from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.network import Network
+from funcspace.questions.display import Display
 
 TIE_ERRORS = 2.0  # a gap of fewer standard errors than this is a tie
 ROUNDING = 1e-9
@@ -93,12 +94,15 @@ class Ranking(Sequence[Ranked]):
         }
 
     def __repr__(self) -> str:
+        return self._display(15).text()
+
+    def _repr_html_(self) -> str:
+        return self._display(15).html()
+
+    def _display(self, k: int) -> Display:
         columns, rows = self.table()
-        cells = [columns, *([_text(cell) for cell in row] for row in rows[:15])]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-        more = [f"... and {len(rows) - 15:,} more"] * (len(rows) > 15)
-        return "\n".join([f"Ranked by {self.measure}.", *lines, *more, *self.notes])
+        more = [f"... and {len(rows) - k:,} more"] * (len(rows) > k)
+        return Display(f"Ranked by {self.measure}.", columns, rows[:k], [*more, *self.notes])
 
 
 def placed(entries: Sequence[Ranked]) -> tuple[Ranked, ...]:
@@ -140,7 +144,3 @@ def _record(entry: Ranked) -> dict[str, Any]:
         name: float(f"{value:.4g}") if isinstance(value, float) else value
         for name, value in fields.items()
     }
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None else str(cell)

@@ -11,6 +11,7 @@ from funcspace import checks
 from funcspace.errors import AccuracyWarning, InputError, shown
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network
+from funcspace.questions.display import Display
 from funcspace.questions.evidence import Evidence, evidence
 from funcspace.runtime.streams import Seed, Streams
 
@@ -18,7 +19,7 @@ WIDTHS = (2, 4, 8, 16, 32, 64, 128, 256)
 COMPARED = ("exact", "anneal", "saddle", "1/n", "cubic", "gp")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class ByWidth:
     """For each method that applies, the evidence at each width, or None where it does not."""
 
@@ -33,6 +34,16 @@ class ByWidth:
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
+
+    def __repr__(self) -> str:
+        return self._display().text()
+
+    def _repr_html_(self) -> str:
+        return self._display().html()
+
+    def _display(self) -> Display:
+        rows = list(zip(self.widths, *self.methods.values(), strict=True))
+        return Display("The log evidence by each method.", ["width", *self.methods], rows)
 
 
 def evidence_by_width(
