@@ -1,10 +1,11 @@
-"""The flags of every command that reads rows from a file."""
+"""The flags of every command that takes rows, from a file or typed."""
 
 import argparse
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import funcspace as fs
-from funcspace.cli.flags import real, whole
+from funcspace.cli.flags import matrix, real, targets, whole
 from funcspace.errors import InputError
 
 if TYPE_CHECKING:
@@ -12,12 +13,20 @@ if TYPE_CHECKING:
 
 _SCALINGS: dict[str, bool | str] = {"features": True, "rows": "rows", "none": False}
 _PASSED_ON = ("test", "holdout", "rows", "ignore", "categorical", "encoding", "sheet", "decimal")
+_TYPED: dict[str, tuple[Any, str]] = {
+    "x": (matrix, "rows typed as '1,0;0,1' in place of --data; they are never rescaled"),
+    "y": (targets, "their targets, as 1,-1 or cat,dog, or '1,0;0,1' for two outputs"),
+    "x-test": (matrix, "test rows, typed like --x"),
+}
 
 
-def add_data(parser: argparse.ArgumentParser, *, required: bool = True, test: bool = False) -> None:
+def add_data(parser: argparse.ArgumentParser, *, typed: str = "x y", test: bool = False) -> None:
+    """Add the flags of a data file, and those of `typed`, which give small data in its place."""
     add = parser.add_argument_group("data").add_argument
-    add("--data", metavar="FILE", required=required,
-        help="a CSV, TSV, XLSX, Parquet, NPY, NPZ or IDX file, or mnist")  # fmt: skip
+    for name in typed.split():
+        read, example = _TYPED[name]
+        add(f"--{name}", type=read, metavar="VALUES", help=example)
+    add("--data", metavar="FILE", help="a CSV, TSV, XLSX, Parquet, NPY, NPZ or IDX file, or mnist")
     add("--target", metavar="COLUMN", help="the column to predict: a name, or a position from 0")
     add("--task", choices=("auto", "classification", "regression"), default="auto",
         help="classes or numbers (default: judge by the target)")  # fmt: skip
@@ -40,13 +49,57 @@ def add_data(parser: argparse.ArgumentParser, *, required: bool = True, test: bo
 
 def data(args: argparse.Namespace, *, need_target: bool = True) -> "Data":
     """Return the rows that the flags describe."""
-    given = {name: value for name in _PASSED_ON if (value := getattr(args, name, None)) is not None}
+    given = _given(args, _PASSED_ON)
+    if args.data is None:
+        return _typed(args, need_target)
+    if clash := _given(args, ("x", "y", "x_test")):
+        raise InputError(f"--data gives the rows already. Leave out {_flag(clash)}.")
     scaling = _SCALINGS[args.standardize]
     read = fs.read_data(args.data, args.target, scaling, rng=args.split_seed, **given)
     if need_target and read.y is None:
         columns = list(dict.fromkeys(name.partition("=")[0] for name in read.features))
         raise InputError(f"Name the column to predict with --target, such as {columns[-1]!r}.")
     return read
+
+
+def patterns(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    """Return `n` or `x` as a keyword, and the notes on reading a file."""
+    if len(_given(args, ("n", "x", "data"))) != 1:
+        raise InputError("Give the rows in one way: -n for all patterns, --x, or --data FILE.")
+    if args.n is not None:
+        return {"n": args.n}, []
+    read = data(args, need_target=False)
+    return {"x": read.x}, list(read.notes)
+
+
+def _typed(args: argparse.Namespace, need_target: bool) -> "Data":
+    import numpy as np
+
+    from funcspace import checks
+    from funcspace.data.read import Data
+
+    if args.x is None or (need_target and args.y is None):
+        raise InputError("Give either --data FILE with --target COLUMN, or both --x and --y.")
+    if unused := _given(args, ("target", *_PASSED_ON)):
+        raise InputError(f"{_flag(unused)} concerns --data FILE. Leave it out with --x.")
+    x, y, x_test = checks.rows("--x", args.x), None, None
+    if need_target:
+        y = np.array(args.y) if isinstance(args.y[0][0], str) else checks.rows("--y", args.y)
+        y = y.ravel() if y.size == len(x) and 1 in y.shape else y
+        if len(y) != len(x):
+            raise InputError(f"--x has {len(x)} rows, so --y needs as many targets, got {y.size}.")
+    if getattr(args, "x_test", None):
+        x_test = checks.rows("--x-test", args.x_test)
+    features = [f"x{k + 1}" for k in range(x.shape[1])]
+    return Data(x, y, x_test, None, "Typed", None, features, False, [])
+
+
+def _given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def _flag(names: Iterable[str]) -> str:
+    return "--" + next(iter(names)).replace("_", "-")
 
 
 def add_measure(parser: argparse.ArgumentParser) -> None:

@@ -58,13 +58,21 @@ def matrix(text: str) -> list[list[float]]:
     return [reals(row) for row in text.split(";")]
 
 
+def targets(text: str) -> list[list[Any]]:
+    """Read numbers as `matrix` does, or else labels such as cat,dog,cat."""
+    words = [word.strip() for word in text.split(",")]
+    if all(word[:1].isalpha() and word.lower() not in ("nan", "inf") for word in words):
+        return [words]
+    return matrix(text)
+
+
 def _width(text: str) -> float | list[int]:
     if text.lower() in ("inf", "infinite", "none"):
         return math.inf
     return [whole(part) for part in text.split(",") if part] if "," in text else whole(text)
 
 
-def _recurrent(text: str) -> bool | str:
+def recurrent(text: str) -> bool | str:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
@@ -74,7 +82,7 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
     add("--depth", type=whole, help="weight layers of a network, gate layers of a circuit")
     add("--width", type=_width, help="one width, or hidden widths as 40,20 (default: infinite)")
     add("--inputs", help="plain, bias, negated, literals or binary")
-    add("--recurrent", nargs="?", const=True, type=_recurrent, metavar="hidden",
+    add("--recurrent", nargs="?", const=True, type=recurrent, metavar="hidden",
         help="share one draw between layers; 'hidden' leaves out the readout")  # fmt: skip
     add("--activation", help="relu, sign, linear, erf, tanh, gelu, leaky_relu:0.1, cubic:0.1, "
         "or module:function")  # fmt: skip
@@ -123,10 +131,6 @@ def _weighted_gate(text: str) -> tuple[str, float]:
 
 def add_variables(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument("-n", "--n", type=whole, required=required, help="number of variables")
-
-
-def add_rows(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--x", type=matrix, metavar="ROWS", help="rows typed as '1,0;0,1'")
 
 
 def add_depths(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any, NoReturn
 import funcspace
 from funcspace.cli import commands
 from funcspace.cli.output import figure_format, show
-from funcspace.errors import InputError, suggestion
+from funcspace.errors import InputError, shown, suggestion
 from funcspace.runtime.files import writable_path
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -20,6 +21,11 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 class Parser(argparse.ArgumentParser):
     """Reports bad arguments in one line, and suggests the near spelling of a flag."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # So that -1,2 and -1e-3 are values and not flags, as they are from Python 3.14 on.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See '{self.prog} --help'.")
@@ -52,11 +58,20 @@ def build_parser() -> Parser:
     return parser
 
 
+def _question(word: str) -> str:
+    """Return the command that a word names. A question may be spelt as in Python."""
+    names = [entry.name.replace("_", "-") for entry in pkgutil.iter_modules(commands.__path__)]
+    name = word.replace("_", "-").replace("probabilities", "probability")
+    if name not in names and not word.startswith("-"):
+        raise InputError(f"Unknown question {shown(word)}. {suggestion(name, names)}")
+    return name
+
+
 def run(arguments: Sequence[str]) -> int:
     """Answer one command line and return its exit status."""
     arguments = list(arguments) or ["--help"]
-    arguments[0] = arguments[0].replace("_", "-")  # a question may be spelt as in Python
     try:
+        arguments[0] = _question(arguments[0])
         args = build_parser().parse_args(arguments)
         for name in ("csv", "out", "plot"):
             if getattr(args, name, None):

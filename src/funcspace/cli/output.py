@@ -3,12 +3,16 @@
 import csv as csv_module
 import dataclasses
 import io
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate
-from funcspace.runtime.files import replacing, to_json, write_text
+from funcspace.questions.display import aligned, cell_text
+from funcspace.runtime.files import replacing, to_json
+
+CSV_CELLS = 2**16  # held in memory at a time
 
 
 @dataclasses.dataclass
@@ -20,7 +24,8 @@ class Output:
         lines: Sentences for people, printed above the table.
         columns, rows: The table for people and for --csv. Cells may be estimates.
         all_rows: What --csv writes if `rows` is only the top of the table. Either may stop
-            short of the last columns.
+            short of the last columns. An iterator is written as it goes.
+        all_columns: The header of `all_rows`, if it is not `columns`.
         notes: Sentences printed below the table.
         interrupted: Whether Ctrl-C cut the work short.
         failed: Whether a part of the work failed, such as one point of a sweep.
@@ -34,11 +39,12 @@ class Output:
     notes: Sequence[str] = ()
     interrupted: bool = False
     failed: bool = False
+    all_columns: Sequence[str] = ()
 
 
 def show(output: Output, *, as_json: bool, csv: str | None) -> None:
     if csv:
-        write_text(csv, _csv(output))
+        _write_csv(csv, output)
     if as_json:
         print(to_json(output.data))
         return
@@ -70,40 +76,41 @@ def figure_format(path: str) -> str:
 def _table(output: Output) -> str:
     if not output.rows:
         return ""
-    header = [_text(name) for name in output.columns[: len(output.rows[0])]]
-    cells = [header, *([_text(cell) for cell in row] for row in output.rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    header = output.columns[: len(output.rows[0])]
+    cells = [[cell_text(cell) for cell in row] for row in (header, *output.rows)]
+    return "\n".join(aligned(cells, rule=True))
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return f"{cell:.10g}"
-    text = "" if cell is None else str(cell)
-    return text if text.isprintable() else repr(text)[1:-1]  # no control codes from users' files
-
-
-def _csv(output: Output) -> str:
-    """Return the table as CSV, where an estimate fills two columns."""
-    rows = list(output.rows if output.all_rows is None else output.all_rows)
-    names = output.columns[: len(rows[0])] if rows else output.columns
-    split = [any(isinstance(row[k], Estimate) for row in rows) for k in range(len(names))]
-    text = io.StringIO()
-    writer = csv_module.writer(text, lineterminator="\n")
+def _write_csv(path: str, output: Output) -> None:
+    """Write the table a chunk at a time. An estimate fills two columns."""
+    names = output.all_columns or output.columns
+    rows = iter(output.rows if output.all_rows is None else output.all_rows)
+    chunks = iter(lambda: list(itertools.islice(rows, 1 + CSV_CELLS // (1 + len(names)))), [])
+    first = next(chunks, [])
+    names = names[: len(first[0])] if first else names
+    split = [any(isinstance(row[k], Estimate) for row in first) for k in range(len(names))]
     header = []
     for name, two in zip(names, split, strict=True):
         header += [name, "stderr" if sum(split) == 1 else f"{name} stderr"] if two else [name]
-    writer.writerow(map(_inert, header))
-    for row in rows:
-        cells: list[Any] = []
-        for cell, two in zip(row, split, strict=True):
-            if isinstance(cell, Estimate):
-                cells += [cell.value, cell.stderr]
-            else:
-                cells += [_inert(cell), None] if two else [_inert(cell)]
-        writer.writerow(cells)
-    return text.getvalue()
+    with replacing(path) as file:
+        file.write(_csv_lines([map(_inert, header)]))
+        for chunk in itertools.chain([first] if first else [], chunks):
+            file.write(_csv_lines(zip(*_csv_columns(chunk, split), strict=True)))
+
+
+def _csv_columns(rows: list[Sequence[Any]], split: list[bool]) -> Iterator[Iterable[Any]]:
+    for cells, two in zip(zip(*rows, strict=True), split, strict=True):
+        if two:
+            yield [cell.value if isinstance(cell, Estimate) else _inert(cell) for cell in cells]
+            yield [cell.stderr if isinstance(cell, Estimate) else None for cell in cells]
+        else:
+            yield map(_inert, cells)
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    csv_module.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
 
 
 def _inert(cell: Any) -> Any:

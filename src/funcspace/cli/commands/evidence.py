@@ -11,20 +11,18 @@ from funcspace.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    flags.add_rows(parser)
-    add("--y", type=flags.matrix, metavar="TARGETS", help="as 1,-1, or '1,0;0,1' for two outputs")
     add("--beta", type=flags.reals, required=True, help="noise precision, inf, or a list as 1,10")
     add("--method", default="auto", help="auto, exact, saddle, gp, 1/n, cubic or anneal")
     add("--widths", type=flags.wholes, help="compare every method at these widths, as 2,8,32")
     add("--plot", metavar="FILE", help="draw the methods against width, or a list of betas")
-    data_flags.add_data(parser, required=False)
+    data_flags.add_data(parser)
     flags.add_effort(parser)
     flags.add_machine(parser)
 
 
 def run(args: argparse.Namespace) -> Output:
-    machine = flags.machine(args)
-    x, y, lines = _examples(args)
+    machine, data = flags.machine(args), data_flags.data(args)
+    x, y, lines = data.x, data.numeric_y(), [data.describe(), *data.notes]
     if args.widths or (args.plot and len(args.beta) == 1):
         return _against_width(args, machine, x, y, lines)
     answers = fs.evidence(machine, x, y, args.beta, args.method, **flags.effort(args))
@@ -45,18 +43,6 @@ def run(args: argparse.Namespace) -> Output:
 
 def _energy(answer: Any) -> Any:
     return fs.Estimate(answer.mean_energy, answer.mean_energy_stderr, answer.method, answer.kind)
-
-
-def _examples(args: argparse.Namespace) -> tuple[Any, Any, list[str]]:
-    """Return the rows, the targets, and what to say about them."""
-    typed = [args.x is not None, args.y is not None]
-    if any(typed) if args.data else not all(typed):
-        raise InputError("Give either --data FILE with --target COLUMN, or both --x and --y.")
-    if args.data:
-        data = data_flags.data(args)
-        return data.x, data.numeric_y(), [data.describe(), *data.notes]
-    one_output = len(args.y) == 1 and len(args.x) > 1
-    return args.x, args.y[0] if one_output else args.y, []
 
 
 def _against_width(

@@ -14,21 +14,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("functions", nargs="*", metavar="FUNCTION", help="a table, 01?1, or expression, 'x1 & ~x2'")
     add("--function", "-f", "--f", action="append", default=[], help="the same, as a flag")
     flags.add_variables(parser, required=False)
-    flags.add_rows(parser)
     flags.add_depths(parser)
     flags.add_effort(parser)
     flags.add_device(parser)
     flags.add_machine(parser)
-    data_flags.add_data(parser, required=False)
+    data_flags.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Output:
     machine, names = flags.machine(args), args.functions + args.function
-    if bool(names) == bool(args.data):
-        raise InputError("Give either a function, such as 'x1 & x2', or --data and --target.")
+    if bool(names) == bool(args.data or args.y):
+        raise InputError(
+            "Give either a function, such as 'x1 & x2', or labels: --data and --target, or --x "
+            "and --y."
+        )
     functions: list[Any] = names
     x, notes = args.x, []
-    if args.data:
+    if not names:
         data = data_flags.data(args)
         names, functions, x, notes = [args.target or "labels"], [data.y], data.x, list(data.notes)
     depths = args.depths or [machine.depth]

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-variance", action="store_true", help="skip the variances, which take the longest")
     add("--layer-kernels", action="store_true", help="at finite width, what each layer learns")
     add("--plot", metavar="FILE", help="draw the layer kernels")
-    data_flags.add_data(parser, test=True)
+    data_flags.add_data(parser, typed="x y x-test", test=True)
     flags.add_effort(parser)
     flags.add_device(parser)
     flags.add_machine(parser)
@@ -35,7 +35,10 @@ def run(args: argparse.Namespace) -> Output:
     exact = getattr(machine, "is_gaussian", True)
     if data.x_test is None and not (exact or args.layer_kernels or args.plot):
         raise InputError("A finite width needs test rows. Give --test FILE or --holdout 0.2.")
-    is_regression = Targets.checked(data.y, len(data.x), args.task).classes is None
+    task = args.task  # typed targets mean what they do in Python; a file's are judged by value
+    if args.data:
+        classes = Targets.checked(data.y, len(data.x), task).classes
+        task = "regression" if classes is None else "classification"
     on_training = data.x_test is None and not exact
     answer = fs.predict(
         machine,
@@ -44,7 +47,7 @@ def run(args: argparse.Namespace) -> Output:
         data.x if on_training else data.x_test,
         args.beta,
         args.kind,
-        task="regression" if is_regression else "classification",
+        task=task,
         standardize_y=args.standardize_y,
         variance=not args.no_variance,
         leave_one_out=exact,
@@ -67,7 +70,7 @@ def run(args: argparse.Namespace) -> Output:
             data.describe(),
             *data.notes,
             "",
-            *_scores(errors, is_regression),
+            *_scores(errors, answer.classes is None),
         ],
         columns=["row", *columns],
         rows=[[float(f"{c:.5g}") if isinstance(c, float) else c for c in row] for row in rows],

@@ -24,9 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("sigma-w", flags.reals, "1,1.4,2"),
         ("sigma-b", flags.reals, "0,0.1,1"),
         ("width", flags.reals, "32,256,inf"),
+        ("gate", lambda text: [text], "rank circuits of this gate; repeat it for more"),
     ):
-        add(f"--{flag}", f"--{flag}s", type=read, action="append", metavar="LIST", help=example)
+        name = "gates" if flag == "gate" else flag.replace("-", "_")
+        add(f"--{flag}", f"--{flag}s", dest=name, type=read, action="append", metavar="LIST",
+            help=example)  # fmt: skip
     add("--inputs", help="plain, bias, negated, literals or binary")
+    add("--recurrent", nargs="?", const=True, type=flags.recurrent, metavar="hidden",
+        help="share one draw between layers; 'hidden' leaves out the readout")  # fmt: skip
     flags.add_effort(parser)
     flags.add_device(parser)
 
@@ -56,9 +61,9 @@ def _machines(args: argparse.Namespace) -> list[Any] | None:
 
     fields = {
         name: [value for values in lists for value in values]
-        for name in ("depth", "activation", "sigma_w", "sigma_b", "width")
+        for name in ("depth", "activation", "sigma_w", "sigma_b", "width", "gates")
         if (lists := getattr(args, name))
-    } | ({"inputs": [args.inputs]} if args.inputs else {})
+    } | {name: [value] for name in ("inputs", "recurrent") if (value := getattr(args, name))}
     if not args.machines:
         return grid({"depth": DEPTHS} | fields) if fields else None
     return [own for path in args.machines for own in grid(fields, fs.load_machine(path))]

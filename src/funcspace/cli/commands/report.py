@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE", default="report.html", help="default: report.html")
     flags.add_effort(parser)
     flags.add_machine(parser)
-    data_flags.add_data(parser, required=False, test=True)
+    data_flags.add_data(parser, typed="", test=True)
 
 
 def run(args: argparse.Namespace) -> Output:

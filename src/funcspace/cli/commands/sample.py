@@ -2,20 +2,20 @@
 
 import argparse
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import funcspace as fs
 from funcspace.cli import data_flags, flags
 from funcspace.cli.output import Output, save_figure
 from funcspace.errors import InputError
-from funcspace.runtime.files import replacing
 
 COLUMNS = ("function", "count", "probability", "stderr", "low95", "high95")
 CSV_CHUNK = 2**14
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_patterns(parser)
+    flags.add_variables(parser, required=False)
     add = parser.add_argument
     add("--draws", type=flags.whole, help="default: 1e5; Ctrl-C keeps what has been drawn")
     add("--top", type=flags.whole, help="how many functions to list (default: 10; all in --csv)")
@@ -30,22 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_effort(parser)
     flags.add_device(parser)
     flags.add_machine(parser)
-    data_flags.add_data(parser, required=False)
-
-
-def add_patterns(parser: argparse.ArgumentParser) -> None:
-    flags.add_variables(parser, required=False)
-    flags.add_rows(parser)
-
-
-def patterns(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
-    """Return `n` or `x` as a keyword, and the notes on reading a file."""
-    if [args.n, args.x, args.data].count(None) != 2:
-        raise InputError("Give the rows in one way: -n for all patterns, --x, or --data FILE.")
-    if args.data:
-        data = data_flags.data(args, need_target=False)
-        return {"x": data.x}, list(data.notes)
-    return {"n": args.n, "x": args.x}, []
+    data_flags.add_data(parser, typed="x")
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -56,9 +41,6 @@ def run(args: argparse.Namespace) -> Output:
     if args.out:
         counts.save(args.out)
     scores = counts.complexity(args.complexity, threads=args.threads) if args.complexity else None
-    if args.csv:
-        _write_csv(args.csv, counts, args.top, args.complexity, scores)
-        args.csv = None  # written here, since millions of rows must not all be held as text
     if args.plot:
         figure = counts.plot_complexity(args.complexity) if args.complexity else counts.plot()
         save_figure(figure, args.plot)
@@ -75,7 +57,10 @@ def run(args: argparse.Namespace) -> Output:
         lines.append(line)
     notes += filter(None, [counts.entropy.note])
     columns = ["function", "count", "probability", "95% interval", args.complexity or ""]
-    return Output(data, lines, columns, rows, notes=notes, interrupted=counts.interrupted)
+    return Output(
+        data, lines, columns, rows, _all_rows(counts, args.top, scores), notes,
+        interrupted=counts.interrupted, all_columns=[*COLUMNS, *filter(None, [args.complexity])],
+    )  # fmt: skip
 
 
 def _row(counts: Any, function: str) -> list[Any]:
@@ -105,7 +90,7 @@ def _counts(args: argparse.Namespace) -> tuple[Any, list[str]]:
     if saved and [args.n, args.x, args.data] == [None] * 3:
         where, notes = {"n": saved[0].n, "x": saved[0].rows}, []
     else:
-        where, notes = patterns(args)
+        where, notes = data_flags.patterns(args)
     if saved or args.function or args.complexity:
         trial = fs.sample(machine, draws=1, rng=args.seed, **where)
         trial.merge(*saved)
@@ -125,21 +110,21 @@ def _summary(counts: Any) -> list[str]:
     ]
 
 
-def _write_csv(path: str, counts: Any, top: int | None, measure: str | None, scores: Any) -> None:
+def _all_rows(counts: Any, top: int | None, scores: Any) -> Iterator[tuple[Any, ...]]:
     from funcspace.runtime.runner import spans
     from funcspace.solvers.sampling import statistics
 
     @functools.cache
-    def figures(count: int) -> str:
+    def figures(count: int) -> tuple[str, ...]:
+        """Most functions share a few counts, and writing floats is slow."""
         p = statistics.frequency(count, counts.draws)
         cells = count, p.value, p.stderr, *statistics.interval(count, counts.draws, 0.95)
-        return ",".join(map(repr, cells))
+        return tuple(map(repr, cells))
 
     ranking = counts.ranking(len(counts) if top is None else top)
-    with replacing(path) as file:
-        file.write(",".join(filter(None, [*COLUMNS, measure])).encode() + b"\n")
-        for span in spans(len(ranking), CSV_CHUNK):
-            places = ranking[span]
-            cells = [counts.tables(places), map(figures, counts.counts[places].tolist())]
-            cells += [map(repr, scores[places].tolist())] if measure else []
-            file.write("\n".join(map(",".join, zip(*cells, strict=True))).encode() + b"\n")
+    for span in spans(len(ranking), CSV_CHUNK):
+        places = ranking[span]
+        cells = [counts.tables(places)]
+        cells += zip(*map(figures, counts.counts[places].tolist()), strict=True)
+        cells += [] if scores is None else [scores[places].tolist()]
+        yield from zip(*cells, strict=True)

@@ -7,7 +7,6 @@ from typing import Any
 
 import funcspace as fs
 from funcspace.cli import data_flags, flags
-from funcspace.cli.commands.sample import add_patterns, patterns
 from funcspace.cli.output import Output
 from funcspace.estimate import Estimate
 from funcspace.runtime.files import replacing
@@ -16,7 +15,7 @@ SHOWN = 24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_patterns(parser)
+    flags.add_variables(parser, required=False)
     add = parser.add_argument
     add("--draws", type=flags.whole, default=1000, help="machines to draw (default: 1000)")
     add("--nodes", type=flags.whole, default=1, help="nodes whose fields to keep (default: 1)")
@@ -25,13 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_seed(parser)
     flags.add_threads(parser)
     flags.add_machine(parser)
-    data_flags.add_data(parser, required=False)
+    data_flags.add_data(parser, typed="x")
 
 
 def run(args: argparse.Namespace) -> Output:
     import numpy as np
 
-    machine, (where, notes) = flags.machine(args), patterns(args)
+    machine, (where, notes) = flags.machine(args), data_flags.patterns(args)
     found = fs.sample_layers(
         machine, draws=args.draws, nodes=args.nodes, rng=args.seed, threads=args.threads, **where
     )

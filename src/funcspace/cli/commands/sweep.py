@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from funcspace import checks
 from funcspace.cli import flags
 from funcspace.cli.output import Output, remarks, save_figure
 from funcspace.errors import InputError
@@ -36,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
+    from funcspace import checks
     from funcspace.sweeps import sweep
     from funcspace.sweeps.answers import INNER_AXES
 
