@@ -1,5 +1,6 @@
 """Boolean expressions such as `x1 & ~x2` and `maj(x1, x2, x3)`. They are parsed, never run."""
 
+import collections
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from funcspace.boolean.patterns import MAX_VARIABLES, bit_patterns
 from funcspace.errors import InputError, shown, suggestion
 
 MAX_LENGTH = 100_000
-MAX_WORK = 2**31  # tokens times patterns
+MAX_WORK = 2**31  # nodes of one kind times patterns
 
 # One rule per level of precedence, as in Python: ~ binds tightest, then &, ^ and |.
 _GRAMMAR = r"""
@@ -35,7 +36,7 @@ _FUNCTIONS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "xor": lambda true, count: true % 2 == 1,
     "nand": lambda true, count: true < count,
     "nor": lambda true, count: true == 0,
-    "maj": lambda true, count: 2 * true > count,
+    "maj": lambda true, count: true > count // 2,
     "parity": lambda true, count: true % 2 == 1,
 }
 _CONSTANTS = {"0": False, "1": True, "false": False, "true": True}
@@ -51,10 +52,11 @@ def evaluate(text: str, n: int | None) -> np.ndarray:
     if n is not None and n < last:
         raise InputError(f"The expression {shown(text)} uses x{last}, but n is {n}.")
     n = last if n is None else n
-    if len(names) << n > MAX_WORK:
+    nodes = collections.Counter(node.data for node in tree.iter_subtrees())
+    if max(nodes.values()) << n > MAX_WORK:
         raise InputError(f"The expression is too long for {n} variables. Give its truth table.")
     try:
-        return _Evaluator(n).transform(tree).astype(np.uint8)
+        return np.unpackbits(_Evaluator(n).transform(tree), count=2**n)
     except lark.exceptions.VisitError as wrapped:
         raise wrapped.orig_exc from None
 
@@ -85,28 +87,29 @@ def _index(name: str) -> int:
 
 
 class _Evaluator(lark.visitors.Transformer_NonRecursive[lark.Token, np.ndarray]):
-    """Turns each rule of the grammar into its column of the truth table."""
+    """Turns each rule of the grammar into its column of the truth table, eight bits to a byte."""
 
     def __init__(self, n: int) -> None:
         super().__init__()
-        self.variables = bit_patterns(n).T.astype(bool, order="C")
+        self.variables = np.packbits(bit_patterns(n).T.astype(bool, order="C"), axis=1)
+        self.size = -(-(2**n) // 8)
 
     def name(self, children: list[str]) -> np.ndarray:
         if children[0] in _CONSTANTS:
-            return np.broadcast_to(_CONSTANTS[children[0]], self.variables.shape[1])
+            return np.broadcast_to(np.uint8(255 * _CONSTANTS[children[0]]), self.size)
         return self.variables[_index(children[0]) - 1]
 
     def negation(self, children: list[np.ndarray]) -> np.ndarray:
         return ~children[0]
 
     def both(self, children: list[np.ndarray]) -> np.ndarray:
-        return functools.reduce(np.logical_and, children)
+        return functools.reduce(np.bitwise_and, children)
 
     def differ(self, children: list[np.ndarray]) -> np.ndarray:
-        return functools.reduce(np.logical_xor, children)
+        return functools.reduce(np.bitwise_xor, children)
 
     def either(self, children: list[np.ndarray]) -> np.ndarray:
-        return functools.reduce(np.logical_or, children)
+        return functools.reduce(np.bitwise_or, children)
 
     def call(self, children: list[Any]) -> np.ndarray:
         name, arguments = str(children[0]), children[1:]
@@ -114,5 +117,7 @@ class _Evaluator(lark.visitors.Transformer_NonRecursive[lark.Token, np.ndarray])
             raise InputError(f"Unknown function {shown(name)}. {suggestion(name, _FUNCTIONS)}")
         if name == "maj" and len(arguments) % 2 == 0:
             raise InputError(f"maj needs an odd number of arguments, got {len(arguments)}.")
-        true = sum(arguments, start=np.zeros(len(arguments[0]), np.int32))
-        return _FUNCTIONS[name](true, len(arguments))
+        true = np.zeros(8 * self.size, np.uint16)  # MAX_LENGTH keeps the count below 2^16
+        for argument in arguments:
+            true += np.unpackbits(argument)
+        return np.packbits(_FUNCTIONS[name](true, len(arguments)))

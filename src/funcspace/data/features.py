@@ -62,7 +62,7 @@ def is_row_name(table: Table, column: int, values: np.ndarray) -> bool:
     if values.dtype != object:
         if values.ndim > 1 or values.dtype == bool:
             return False
-        counts = values.astype(float) - float(values[0]) == np.arange(len(values))
+        counts = values.astype(float) == float(values[0]) + np.arange(len(values))
         if counts.all() and len(values) > FEW_LEVELS and not unnamed:
             table.notes.append(f"{name!r} counts the rows. If it is no feature, use --ignore.")
         return unnamed and column == 0 and len(set(values.tolist())) == len(values)

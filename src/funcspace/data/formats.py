@@ -37,8 +37,8 @@ def load(source: Any, target: Any, encoding: str | None, sheet: str | int | None
         table = _from_idx("MNIST", *files[:2])
         table.test = _from_idx("The MNIST test set", *files[2:])
         return table
-    if not path.is_file():
-        problem = "is not a regular file" if path.exists() else "does not exist"
+    if not os.path.isfile(path):  # unlike Path.is_file, it takes any name
+        problem = "is not a regular file" if os.path.exists(path) else "does not exist"
         raise InputError(f"The data file {source} {problem}.")
     if sheet is not None and path.suffix.lower() not in WORKBOOKS:
         raise InputError(f"sheet is {shown(sheet)}, but {source} is not a workbook.")
@@ -57,7 +57,7 @@ def _from_file(name: str, path: Path, target: Any, encoding: str | None, sheet: 
             stored = stored if isinstance(stored, np.ndarray) else dict(stored)
         return _from_arrays(name, stored) if isinstance(stored, dict) else _from_array(name, stored)
     if path.name.lower().removesuffix(".gz").endswith(("ubyte", ".idx", "idx1", "idx2", "idx3")):
-        named = isinstance(target, str | os.PathLike) and Path(target).is_file()
+        named = isinstance(target, str | os.PathLike) and os.path.isfile(target)
         return _from_idx(name, path, Path(target) if named else labels_beside(path))
     if ending in _UNREAD:
         raise InputError(
@@ -79,7 +79,7 @@ def _explained(name: str, form: str) -> Iterator[None]:
             f"Cannot decode {name} ({cause}). Name its encoding, as in --encoding utf-8."
         ) from None
     except Exception as cause:
-        reason = str(cause).rstrip(".") or "no separator was found"
+        reason = str(cause)[:200].rstrip(".") or "no separator was found"
         raise InputError(f"Cannot read {name} as {form}: {reason}.") from None
 
 
@@ -130,9 +130,9 @@ def _from_parquet(name: str, path: Path) -> Table:
 
     with _explained(name, "Parquet"), parquet.ParquetFile(path) as file:
         stored = file.read()
-    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    index = [column for column in index if str(column).startswith("__index_level")]
-    return _from_frame(name, stored.drop_columns(index))
+        index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
+        index = [column for column in index if str(column).startswith("__index_level")]
+        return _from_frame(name, stored.drop_columns(index))
 
 
 def _from_frame(name: str, frame: Any) -> Table:

@@ -59,7 +59,7 @@ class Table:
         count = len(self.names)
         if re.fullmatch(r"-?\d{1,9}", str(name)) and -count <= int(name) < count:
             return int(name) % count
-        listed = [repr(own) for own in self.names[:30]] + ["..."] * (count > 30)
+        listed = [repr(own[:80]) for own in self.names[:30]] + ["..."] * (count > 30)
         near = suggestion(name, self.names)
         raise InputError(
             f"{self.source} has no column {shown(name)} for {role}. "
