@@ -28,6 +28,7 @@ from funcspace.solvers.sampling.models import Model, ModelCounts
 from funcspace.solvers.sampling.tally import Full
 
 DEFAULT_DRAWS, MAX_DRAWS = 100_000, 10**15
+MAX_UNASKED_COST = 3e11  # nanoseconds, by the sampler's formula: several minutes
 
 
 def sample(
@@ -52,7 +53,8 @@ def sample(
             model's outputs, or a batch with a row per model. Negative outputs are bit 1, unless
             all outputs are 0 or 1: then they are the bits.
         n: Evaluate on all patterns of n variables.
-        draws: By default 100,000. With one seed, a longer run extends a shorter one.
+        draws: By default 100,000, which is refused if it would take more than several minutes.
+            With one seed, a longer run extends a shorter one.
         x: Evaluate on these rows, in place of `n`.
         error: In place of `draws`: the standard error that no probability may exceed.
         threads: By default all, but one for a user's model, which may not be safe to share.
@@ -66,6 +68,7 @@ def sample(
     n, rows = _patterns(None if is_model else machine, n, x)
     threads = 1 if is_model and threads is None else threads
     effort = Effort.checked(error, max_draws, rng, threads, executor, device)
+    is_default = draws is None and error is None and max_draws is None
     draws, key = _checked_draws(draws, effort), effort.streams.words(1)[0]
     where = n, rows.copy() if n is None else None
     if device == "cuda":
@@ -85,6 +88,8 @@ def sample(
             warnings.warn(_NEVER_NEGATIVE, AccuracyWarning, stacklevel=2)
     else:
         sampler = sampler_for(machine, rows, n, effort.runner)
+        if is_default:
+            _check_default(sampler)
         origin = _origin(machine, where, sampler, key)
         tally, span = new_tally(sampler, draws), slice(0, draws)
         draw = functools.partial(count_into, tally, sampler, key, span, effort.runner, "Drawing")
@@ -92,6 +97,16 @@ def sample(
     if stop and not len(tally):
         raise stop
     return Counts(tally, origin, interrupted=stop is not None)
+
+
+def _check_default(sampler: Sampler) -> None:
+    """Refuse a long run that the user did not ask for."""
+    if DEFAULT_DRAWS * sampler.cost > MAX_UNASKED_COST:
+        few = math.ceil(MAX_UNASKED_COST / sampler.cost / 100)
+        raise InputError(
+            f"This machine is too costly for the default of {DEFAULT_DRAWS:,} draws. Say how many "
+            f"to take, starting from draws={few}, or use a smaller machine or infinite width."
+        )
 
 
 def _origin(machine: Any, where: tuple[Any, Any], sampler: Sampler, key: np.uint64) -> Origin:
@@ -219,7 +234,7 @@ def sample_layers(
     require_memory(
         draws * each + 32 * max(widths) * size,
         f"Keeping {len(widths):,} layers of {draws:,} machines on {size:,} patterns",
-        lambda free: f"Take at most {free // (2 * each):,} draws, or fewer patterns with x=.",
+        lambda free: "Use fewer draws, fewer nodes in a layer, or fewer patterns with x=.",
     )
     task, cost = layers.planned_layers(machine, rows, max(nodes, 1), effort.streams)
     whole = layers.empty(draws, len(widths), max(nodes, 1), size)
