@@ -60,13 +60,27 @@ def sampled_scales(number):
     return weights.estimate(tally, (), goal), truth
 
 
-def predicted_variances(number):
+@functools.cache
+def _first_correction(index):
+    network = fs.Network(2 + index % 2, ("relu", "tanh", "erf")[index % 3], 100, 1.3, 0.2)
+    ask = functools.partial(fs.evidence, network, *data(5, 4, seed=index), 10, "1/n", threads=1)
+    runs = [ask(rng=10**6 + seed).value for seed in range(100)]
+    return ask, fs.Estimate(np.mean(runs), np.std(runs) / 10, "", "sampled")
+
+
+def first_correction(number):
+    ask, truth = _first_correction(number % 6)
+    return ask(rng=number), truth
+
+
+def predicted(moment, number):
     name = ("relu-width-2", "tanh-two-outputs", "erf-wide")[number % 3]
     (network, x, y, beta), case = arguments(name), CASES[name]
     effort = Effort.checked(0.03, rng=number, threads=1)
     found = posterior(network, x, y.reshape(len(x), -1), np.array(case["x_test"]), beta, effort)
-    truth = (np.ravel(case[key])[0] for key in ("variance", "variance_stderr"))
-    estimate = fs.Estimate(found.variance[0, 0], found.variance_stderr[0, 0], "", "sampled")
+    keys = moment, f"{moment}_stderr"
+    truth = (np.ravel(case[key])[0] for key in keys)
+    estimate = fs.Estimate(*(getattr(found, key)[0, 0] for key in keys), "", "sampled")
     return estimate, fs.Estimate(*truth, "", "sampled")
 
 
@@ -80,7 +94,9 @@ TRIALS = {
     "evidence, annealed: ReLU, tanh and cubic": nonlinear_networks,
     "evidence, from the prior": prior_draws,
     "evidence, sampled scales": sampled_scales,
-    "finite-width prediction, variance": predicted_variances,
+    "evidence, 1/N term": first_correction,
+    "finite-width prediction, mean": functools.partial(predicted, "mean"),
+    "finite-width prediction, variance": functools.partial(predicted, "variance"),
 }
 
 

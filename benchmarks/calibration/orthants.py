@@ -75,9 +75,9 @@ def _rows(index):
     return ask, finer(ask)
 
 
-def labels(number):
+def labels(number, **options):
     ask, truth = _rows(number % 12)
-    return ask(rng=number), truth
+    return ask(rng=number, **options), truth
 
 
 @functools.cache
@@ -114,10 +114,11 @@ _dictator = functools.cache(truths.perceptron_dictator)
 
 TRIALS = {
     "network log P": function,
-    "network log P, loosely": functools.partial(function, error=0.2),
+    "network log P, loosely": functools.partial(function, error=0.3),
     "network log P, against quadrature": against_quadrature,
     "network log P of x1, n = 8 to 10": hard_dictator,
     "network log P of labels": labels,
+    "network log P of labels, loosely": functools.partial(labels, error=0.3),
     "network distribution": distribution,
     "network entropy, n = 5": entropy,
 }

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 import funcspace as fs
+from funcspace.solvers.sampling.statistics import Profile
 
 # At infinite width a circuit's law is exact, and these are drawn as formulas, not from that law.
 CIRCUITS = [
@@ -38,6 +39,22 @@ def probability(number):
 def entropy(number):
     counts, exact = problem(number)
     return counts.entropy, exact.entropy
+
+
+@functools.cache
+def long_tail(kind):
+    """Return a power law or a log-normal law on 2¹⁴ functions, many of which go unseen."""
+    ranks = np.arange(1.0, 2**14 + 1)
+    normal = stats.norm.ppf((ranks - 0.5) / len(ranks))
+    weights = ranks ** -(1 + kind / 4) if kind < 4 else np.exp((kind - 3) * normal)
+    return weights / weights.sum()
+
+
+def long_tailed_entropy(number):
+    shares = long_tail(number % 9)
+    counts = np.random.default_rng(number).multinomial((30_000, 100_000)[number % 2], shares)
+    profile = Profile(*np.unique(counts[counts > 0], return_counts=True), 14)
+    return profile.entropy(), stats.entropy(shares)
 
 
 @functools.cache
@@ -85,10 +102,24 @@ def rare_log_probability(number):
     return fs.log_probability(*question, error=0.03, rng=number, threads=1), truth
 
 
+def layer_overlap(number):
+    """Take the second hidden layer of a sign network, on two patterns one bit apart."""
+    width, n = (3, 10, 30)[number % 3], 2 + number % 2
+    layers = fs.sample_layers(fs.Network(3, "sign", width), n, 300, rng=number, threads=1)
+    counts = np.arange(width + 1)
+    first = stats.binom.pmf(counts, width, math.acos(1 - 2 / n) / math.pi)
+    found = layers.mean_overlaps[1, 0, 1], layers.overlap_stderr[1, 0, 1]
+    return fs.Estimate(*found, "", "sampled"), first @ np.arcsin(
+        1 - 2 * counts / width
+    ) * 2 / math.pi
+
+
 TRIALS = {
     "counted probability": probability,
     "counted entropy": entropy,
+    "counted entropy, long tails": long_tailed_entropy,
     "counted KL divergence": divergence,
     "counted log probability": counted_log_probability,
     "log probability over hidden layers": rare_log_probability,
+    "overlaps of hidden layers": layer_overlap,
 }

@@ -10,6 +10,7 @@ from funcspace.solvers.sampling.tally import Tally
 
 METHOD = "counting"
 LOOSE = 0.1  # nats between the bounds on an entropy, from which on it is only bounded
+DOUBT = 0.25  # the relative error of extrapolating to the unseen functions, found on known laws
 
 
 def frequency(count: int, draws: int) -> Estimate:
@@ -85,8 +86,9 @@ class Profile:
         flat = max(int(self.sizes[self.values > 1].sum()) - 1, 0) / 2
         stderr = math.sqrt(max(spread - flat, flat)) / self.draws
         if high - low < max(LOOSE, stderr):
-            stderr = math.hypot(stderr, (high - low) / 2)
-            return Estimate(base + sign * low, stderr, f"{METHOD}, bias removed", "sampled")
+            excess = self._excess(high - low)
+            value, stderr = base + sign * (low + excess), math.hypot(stderr, DOUBT * excess)
+            return Estimate(value, stderr, f"{METHOD}, bias removed", "sampled")
         note = (
             f"About {self.unseen_mass().value:.2%} of the probability is in functions not yet "
             f"seen, so {self.draws:,} draws only bound the entropy: it lies between {low:.4g} and "
@@ -109,6 +111,23 @@ class Profile:
         low = seen + self._unseen_part(self.seen(1), self.seen(2)) / draws
         high = seen + once * _scaled_e1(math.log(once) - self._log_unseen) / draws
         return float(low), float(max(low, min(high, self.free_bits * math.log(2))))
+
+    def _excess(self, room: float) -> float:
+        """Return how far the entropy lies above its lower bound, which is less than `room`.
+
+        The unseen functions add ∫ U(u) du / (1 + u), where U is the mass still unseen after u times
+        as many draws again. The lower bound takes U to fall as exp(−ru). Gamma-distributed
+        probabilities give (1 + qu)^(−r/q), and the counts of one to three give r and q.
+        """
+        once, twice, thrice = self.seen(1), self.seen(2), self.seen(3)
+        if not once or room <= 0:
+            return 0.0
+        r = 2 * (twice + 1) / once
+        q = min(max(3 * thrice / (twice + 1) - r, 1e-6), 1)
+        u = np.exp(np.arange(-8.0, 60.0))  # a trapezoid rule in log u
+        slower = np.exp(-r / q * np.log1p(q * u)) - np.exp(-r * u)
+        unlimited = once / self.draws * float(slower @ (u / (1 + u)))
+        return unlimited * room / (unlimited + room)  # there are only so many functions
 
     def influence(self, counts: np.ndarray) -> np.ndarray:
         """Return what one draw of a function with each count adds to the entropy, times T."""
