@@ -10,7 +10,8 @@ import funcspace as fs
 from funcspace.boolean.patterns import spin_patterns
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.kernels.hypercube import cube_kernels
-from funcspace.solvers.orthants.orthant import log_orthant
+from funcspace.solvers.orthants.field import field_of_vectors
+from funcspace.solvers.orthants.orthant import log_orthants
 from tests.orthants import samplers, truths
 from tests.support import Z_LIMIT, reference_cases
 
@@ -236,5 +237,6 @@ def test_a_fixed_number_of_draws_is_unbiased_in_p():
     bits = signs[1].astype(np.uint8)
     count = (signs == bits).all(axis=1).sum()
     efforts = [Effort.checked(max_draws=64, rng=seed, threads=1) for seed in range(200)]
-    found = np.exp([log_orthant(vectors, bits, effort).value for effort in efforts]) * len(signs)
+    question = field_of_vectors(vectors), bits[None], np.array([0.01])
+    found = np.exp([log_orthants(*question, effort)["value"][0] for effort in efforts]) * len(signs)
     assert abs(found.mean() - count) < Z_LIMIT * math.sqrt(count + found.var() / len(found))

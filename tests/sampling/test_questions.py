@@ -123,3 +123,9 @@ def test_work_that_is_cut_short_says_so():
         assert not fs.distribution(network, 2, max_draws=500, rng=11).converged
     with pytest.warns(fs.AccuracyWarning, match="only bound"):
         assert not fs.entropy(network, 6, max_draws=500, rng=11).converged
+
+
+def test_labels_on_too_many_patterns_for_a_kernel_are_counted():
+    with pytest.warns(fs.AccuracyWarning):
+        found = fs.log_probability(fs.Network(2, width=3), "x17", max_draws=20, rng=0)
+    assert (found.method, found.value) == ("counting", math.log(3 / 20))

@@ -25,6 +25,13 @@ class Labelled:
     bits: np.ndarray
     n: int | None = None
 
+    def groups(self) -> list[list[int]]:
+        """Return the numbers of the functions, in groups that leave the same rows open."""
+        groups: dict[bytes, list[int]] = {}
+        for index, bits in enumerate(self.bits):
+            groups.setdefault((bits == OPEN).tobytes(), []).append(index)
+        return list(groups.values())
+
 
 def bit_patterns(n: int) -> np.ndarray:
     """Return all patterns as bits, shape (2ⁿ, n), the first variable most significant."""

@@ -16,12 +16,11 @@ from funcspace.numerics import lapack
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.compiled import compiled
 from funcspace.runtime.device import namespace, on_card
-from funcspace.runtime.runner import Runner, spans
+from funcspace.runtime.runner import IN_ORDER, Runner, spans
 
 TILE = 192  # columns that are finished at a time
 STRIP = 384  # rows in one thread's share of a step
 CARD_TILE, CARD_STRIP = 2048, 8192
-_IN_ORDER = Runner(1)  # for steps that depend on each other; it checks for Ctrl-C between them
 
 
 def _cuts(a: np.ndarray) -> tuple[int, int]:
@@ -79,7 +78,7 @@ def solve_lower(
     tiles = spans(len(lower), side)
     step, order = (_backward, tiles[::-1]) if transposed else (_forward, tiles)
     runner.each(
-        lambda strip: _IN_ORDER.each(functools.partial(step, lower, rows[strip]), order),
+        lambda strip: IN_ORDER.each(functools.partial(step, lower, rows[strip]), order),
         spans(len(rows), height),
     )
     return rows
@@ -109,7 +108,7 @@ def inverse_diagonal(lower: np.ndarray, runner: Runner) -> np.ndarray:
 
     def fill(strip: slice) -> None:
         rest = lower[strip.start :, strip.start :]
-        columns = solve_lower(rest, xp.eye(strip.stop - strip.start, len(rest)), _IN_ORDER)
+        columns = solve_lower(rest, xp.eye(strip.stop - strip.start, len(rest)), IN_ORDER)
         diagonal[strip] = xp.einsum("ij,ij->i", columns, columns)
 
     runner.each(fill, _identity_strips(lower), "Inverting")
@@ -122,7 +121,7 @@ def inverse(lower: np.ndarray, runner: Runner) -> np.ndarray:
 
     def fill(strip: slice) -> None:
         start = strip.start
-        solve(lower[start:, start:], result[strip, start:], _IN_ORDER)
+        solve(lower[start:, start:], result[strip, start:], IN_ORDER)
 
     runner.each(fill, _identity_strips(lower), "Inverting")
     restore(result, result.diagonal().copy())

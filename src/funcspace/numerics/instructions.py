@@ -1,23 +1,14 @@
 """What a processor does in an instruction or two, but Numba does not offer."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from funcspace.numerics.lanes import Lanes
-from funcspace.runtime.compiled import OPTIONS, cached, inlined
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def borrowing(function: F) -> F:
-    """Like `compiled`, for a loop that makes no arrays: views then need no reference counts."""
-    return cast(F, cached(numba.njit(nogil=True, _nrt=False, **OPTIONS)(function)))
+from funcspace.runtime.compiled import inlined
 
 
 @inlined

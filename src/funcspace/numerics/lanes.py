@@ -5,6 +5,7 @@ which a small matrix product needs. Lanes support +, −, * and /, with each oth
 A narrower processor splits each operation, so the number of lanes is the same everywhere.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -12,6 +13,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
+
+from funcspace.numerics.vector import is_single
+from funcspace.runtime.compiled import inlined
 
 LANE_BYTES = 64
 
@@ -31,10 +35,16 @@ class _Model(models.PrimitiveModel):
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Return zeros that start on a cache line. A load across two lines costs double."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + LANE_BYTES, np.uint8)
     start = -raw.ctypes.data % LANE_BYTES
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@inlined
+def lane_count(array: Any) -> int:
+    """Return how many of a flat array's elements fill the lanes."""
+    return LANE_BYTES // 4 if is_single(array[0]) else LANE_BYTES // 8
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

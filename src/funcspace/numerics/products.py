@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from funcspace.numerics.instructions import at
-from funcspace.numerics.lanes import filled, load, store
-from funcspace.numerics.vector import is_single
+from funcspace.numerics.lanes import filled, lane_count, load, store
 from funcspace.runtime.compiled import compiled, compiled_sum, inlined
 
 ROWS = 8  # of the results that `multiply` holds in registers
@@ -20,11 +19,6 @@ PAD = 16  # columns that fill whole lanes in either precision
 @inlined
 def padded(count: Any, multiple: Any) -> Any:
     return (count + multiple - 1) // multiple * multiple
-
-
-@inlined
-def lane_count(array: Any) -> int:
-    return 16 if is_single(array[0]) else 8
 
 
 @inlined

@@ -5,17 +5,29 @@ Goto's: a block of b is packed so that it stays in cache, and 6 × 32 results st
 """
 
 import functools
+import threading
 from typing import Any
 
 import llvmlite.binding
 import numpy as np
 import threadpoolctl
 
+from funcspace.numerics.instructions import at
 from funcspace.numerics.lanes import aligned_zeros, filled, load, store
 from funcspace.runtime.compiled import compiled, inlined
 
 ROWS, COLUMNS = 6, 32  # of the results in registers
 DEPTH, WIDTH = 256, 192  # of the packed block
+
+
+class _Room(threading.local):
+    """Each thread's packed block. Making one takes as long as a small product."""
+
+    def __init__(self) -> None:
+        self.packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
+
+
+_room = _Room()
 
 
 @functools.cache
@@ -29,14 +41,14 @@ def beats_blas() -> bool:
 
 def add_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float) -> None:
     """Add alpha a b to c, whose rows are contiguous. All three are float64, with rising strides."""
-    packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
+    packed = _room.packed
     (m, n), (target, down, _) = c.shape, _flat(c)
     _multiply(target, down, *_flat(a), *_flat(b), m, n, len(b), alpha, packed)
 
 
 def solve_rows(lower: np.ndarray, rows: np.ndarray, transposed: bool) -> None:
     """Do the job of `lapack.trsm`, for a triangle of at most DEPTH rows."""
-    packed = aligned_zeros(DEPTH * WIDTH + ROWS * COLUMNS, np.float64)
+    packed = _room.packed
     (a, down, across), (b, spacing, _), last = _flat(lower), _flat(rows), len(lower) - 1
     # Read from its far corner, the transpose is a lower triangle too.
     triangle = (last * (down + across), -across, -down) if transposed else (0, down, across)
@@ -52,21 +64,16 @@ def _flat(a: np.ndarray) -> tuple[np.ndarray, int, int]:
 
 
 @inlined
-def _at(array: np.ndarray, index: int) -> float:
-    return array[np.uintp(index)]  # unsigned, so there is no test for a negative index
+def _load_row(array: np.ndarray, spot: int) -> Any:
+    return load(array, spot), load(array, spot + 8), load(array, spot + 16), load(array, spot + 24)
 
 
 @inlined
-def _load_row(array: np.ndarray, at: int) -> Any:
-    return load(array, at), load(array, at + 8), load(array, at + 16), load(array, at + 24)
-
-
-@inlined
-def _store_row(array: np.ndarray, at: int, row: Any) -> None:
-    store(array, at, row[0])
-    store(array, at + 8, row[1])
-    store(array, at + 16, row[2])
-    store(array, at + 24, row[3])
+def _store_row(array: np.ndarray, spot: int, row: Any) -> None:
+    store(array, spot, row[0])
+    store(array, spot + 8, row[1])
+    store(array, spot + 16, row[2])
+    store(array, spot + 24, row[3])
 
 
 @inlined
@@ -84,7 +91,7 @@ def _pack(
         for p in range(depth):
             source, target = start + p * down + first * across, first * depth + p * COLUMNS
             for j in range(min(COLUMNS, width - first)):
-                packed[np.uintp(target + j)] = _at(b, source + j * across)
+                packed[np.uintp(target + j)] = at(b, source + j * across)
 
 
 @compiled
@@ -98,10 +105,10 @@ def _block(
     a1, a2, a3 = min(1, last) * down, min(2, last) * down, min(3, last) * down
     a4, a5 = min(4, last) * down, min(5, last) * down
     for p in range(depth):
-        b, at = _load_row(packed, panel + p * COLUMNS), start + p * across
-        r0, r1 = _plus(r0, _at(a, at), b), _plus(r1, _at(a, at + a1), b)
-        r2, r3 = _plus(r2, _at(a, at + a2), b), _plus(r3, _at(a, at + a3), b)
-        r4, r5 = _plus(r4, _at(a, at + a4), b), _plus(r5, _at(a, at + a5), b)
+        b, spot = _load_row(packed, panel + p * COLUMNS), start + p * across
+        r0, r1 = _plus(r0, at(a, spot), b), _plus(r1, at(a, spot + a1), b)
+        r2, r3 = _plus(r2, at(a, spot + a2), b), _plus(r3, at(a, spot + a3), b)
+        r4, r5 = _plus(r4, at(a, spot + a4), b), _plus(r5, at(a, spot + a5), b)
     out = DEPTH * WIDTH
     _store_row(packed, out, r0)
     _store_row(packed, out + COLUMNS, r1)
@@ -116,12 +123,12 @@ def _add_block(
     c: np.ndarray, start: int, down: int, rows: int, columns: int, alpha: float, packed: np.ndarray
 ) -> None:
     for i in range(rows):
-        at, out = start + i * down, DEPTH * WIDTH + i * COLUMNS
+        spot, out = start + i * down, DEPTH * WIDTH + i * COLUMNS
         if columns >= COLUMNS:
-            _store_row(c, at, _plus(_load_row(c, at), alpha, _load_row(packed, out)))
+            _store_row(c, spot, _plus(_load_row(c, spot), alpha, _load_row(packed, out)))
         else:
             for j in range(columns):
-                c[at + j] += alpha * packed[out + j]
+                c[spot + j] += alpha * packed[out + j]
 
 
 @compiled
@@ -156,11 +163,11 @@ def _substitute(
             _block(packed, panel, a, corner + top * down, down, across, rows, top)
             for i in range(top, top + rows):
                 known = _load_row(packed, DEPTH * WIDTH + (i - top) * COLUMNS)
-                row, at = _plus(_load_row(packed, i * COLUMNS), -1.0, known), corner + i * down
+                row, spot = _plus(_load_row(packed, i * COLUMNS), -1.0, known), corner + i * down
                 for p in range(top, i):
-                    row = _plus(row, -_at(a, at + p * across), _load_row(packed, p * COLUMNS))
-                r = 1 / _at(a, at + i * across)
+                    row = _plus(row, -at(a, spot + p * across), _load_row(packed, p * COLUMNS))
+                r = 1 / at(a, spot + i * across)
                 _store_row(packed, i * COLUMNS, (row[0] * r, row[1] * r, row[2] * r, row[3] * r))
         for j in range(width):
             for i in range(size):
-                b[np.uintp(origin + j * spacing + i * step)] = _at(packed, i * COLUMNS + j)
+                b[np.uintp(origin + j * spacing + i * step)] = at(packed, i * COLUMNS + j)

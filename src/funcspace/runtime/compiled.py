@@ -33,6 +33,11 @@ def compiled_sum(function: F) -> F:
     return _compile(function, OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}})
 
 
+def borrowing(function: F) -> F:
+    """Like `compiled`, for a loop that makes no arrays: views then need no reference counts."""
+    return _compile(function, OPTIONS | {"_nrt": False})
+
+
 def inlined(function: F) -> F:
     """Let compiled loops inline a function, on the CPU or GPU. It stays plain Python otherwise."""
     _modules_with_compiled_code.add(function.__module__)

@@ -160,6 +160,9 @@ def available_threads() -> int:
     return os.cpu_count() or 1
 
 
+IN_ORDER = Runner(1)  # for steps that depend on each other; it checks for Ctrl-C between them
+
+
 def spans(total: int, size: int) -> list[slice]:
     """Cut range(total) into slices of `size`; the last may be shorter."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]

@@ -30,11 +30,8 @@ def log_probabilities(
     circuit: Circuit, problem: Labelled, depths: list[int], effort: Effort
 ) -> list[list[Estimate]]:
     """Return log P for each depth and function. Those with the same open patterns share work."""
-    groups: dict[bytes, list[int]] = {}
-    for index, bits in enumerate(problem.bits):
-        groups.setdefault((bits == OPEN).tobytes(), []).append(index)
     answers: list[dict[int, Estimate]] = [{} for _ in depths]
-    for members in groups.values():
+    for members in problem.groups():
         asked = problem.bits[members[0]] != OPEN
         part = Labelled(problem.rows, problem.bits[members], problem.n)
         if not asked.all():

@@ -9,19 +9,13 @@ from typing import Any
 import numpy as np
 
 from funcspace.numerics.elementary import like, log, sqrt
-from funcspace.numerics.lanes import LANE_BYTES, filled, load, store
-from funcspace.numerics.vector import is_single
+from funcspace.numerics.lanes import filled, lane_count, load, store
 from funcspace.runtime.compiled import compiled, inlined
 
 View = tuple[int, int, int]
 BLOCK = 4  # a product keeps BLOCK × BLOCK sums in registers
 # NumPy's booleans, since Numba would compile a function afresh for each literal True and False.
 ADD, SET = np.True_, np.False_
-
-
-@inlined
-def lane_count(work: np.ndarray) -> int:
-    return LANE_BYTES // 4 if is_single(work[0]) else LANE_BYTES // 8
 
 
 @inlined

@@ -6,7 +6,7 @@ import numpy as np
 
 from funcspace.machines.inputs import input_vectors
 from funcspace.numerics.lanes import aligned_zeros
-from funcspace.runtime.runner import Runner, spans
+from funcspace.runtime.runner import IN_ORDER, spans
 from funcspace.solvers.evidence import hamiltonian as core
 from funcspace.solvers.evidence.callbacks import Callback
 from funcspace.solvers.evidence.draws import copied_features, narrowed
@@ -18,7 +18,6 @@ from funcspace.solvers.evidence.target import Target
 
 CALL_COST = 2e8  # multiply-adds per lane between checks for Ctrl-C
 MEMORY = 1.0  # how long momentum lasts, in radians of the prior's flow
-_IN_PLACE = Runner(1)
 
 
 class Chains:
@@ -66,7 +65,7 @@ class Chains:
             self._phi.check()
 
         size = int(CALL_COST / target.cost / (steps.max() + 1)) if self._copies is None else 1
-        _IN_PLACE.each(run, spans(count, max(size, 1)))
+        IN_ORDER.each(run, spans(count, max(size, 1)))
         trace[:, 2] *= target.scale**2
         # A draw that overflows or fails to factor lies far out, where the target vanishes.
         trace[:, 0][np.isnan(trace[:, 0])] = -math.inf

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcspace.numerics.lanes import filled, load, store
+from funcspace.numerics.lanes import filled, lane_count, load, store
 from funcspace.numerics.random import fill_normal, skip, uniform64, word
 from funcspace.runtime.compiled import compiled, inlined
 from funcspace.solvers.evidence.algebra import (
     BLOCK,
     SET,
     View,
-    lane_count,
     product,
     solve,
     transposed,

@@ -18,7 +18,7 @@ from funcspace.numerics.lanes import aligned_zeros
 from funcspace.numerics.normal import FAR, draw_between, log_tail
 from funcspace.numerics.random import fill_normal, uniform64, word
 from funcspace.runtime.compiled import compiled
-from funcspace.runtime.runner import Runner
+from funcspace.runtime.runner import IN_ORDER, Runner
 from funcspace.solvers.orthants.bounces import travel
 from funcspace.solvers.orthants.large import gram, whitened
 from funcspace.solvers.orthants.propagation import Sites
@@ -31,7 +31,6 @@ TILE = 64  # chains run side by side
 SCOUTS = 64  # chains that lay out the steps
 SCOUT_STEP = 0.5  # the spread of log weights that they allow in a step
 LOG_VARIANCE = 0.4  # that of a whole chain's log weight, if every move forgot the last
-IN_ORDER = Runner(1)  # for steps that depend on each other; it checks for Ctrl-C between them
 
 
 @dataclasses.dataclass(frozen=True)

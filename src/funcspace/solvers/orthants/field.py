@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from funcspace.numerics import cholesky
+from funcspace.numerics.distinct import distinct_rows
 from funcspace.runtime.device import namespace, on_host
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.orthants.large import gram
@@ -81,10 +82,8 @@ def field_of_vectors(vectors: np.ndarray) -> Field:
     source, flip = np.full(len(vectors), -1), np.ones(len(vectors))
     # Rows that are equal up to sign become equal once their first nonzero entry is positive.
     turn = np.sign(units[np.arange(len(units)), (units != 0).argmax(axis=1)])
-    first: dict[bytes, int] = {}
-    leader = [first.setdefault(row.tobytes(), i) for i, row in enumerate(units * turn[:, None] + 0)]
-    leaders, source[alive] = np.unique(np.array(leader, int), return_inverse=True)
-    flip[alive] = turn * turn[leader]
+    leaders, source[alive] = distinct_rows(units * turn[:, None])
+    flip[alive] = turn * turn[leaders][source[alive]]
     return Field(_independent_columns(units[leaders]), source, flip)
 
 

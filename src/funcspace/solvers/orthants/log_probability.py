@@ -28,12 +28,9 @@ def log_probabilities(
             f"A network's probability takes at most {MAX_ROWS:,} rows or patterns, got {most:,}. "
             "Ask about a part of them: fewer rows, or a table with `?` for the other patterns."
         )
-    groups: dict[bytes, list[int]] = {}
-    for f, mask in enumerate(asked):
-        groups.setdefault(mask.tobytes(), []).append(f)
     certain = Estimate.exact(0.0, METHODS[EXACT])
     answers = [[certain] * len(asked) for _ in depths]
-    for functions in groups.values():
+    for functions in problem.groups():
         rows = np.flatnonzero(asked[functions[0]])
         if not rows.size:
             continue

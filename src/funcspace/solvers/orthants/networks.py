@@ -115,7 +115,7 @@ def _require_room(rows: int) -> None:
     def way_out(free: int) -> str:
         return f"Ask about at most {math.isqrt(free // (8 * COPIES)):,} rows or patterns."
 
-    require_memory(8 * COPIES * rows**2, f"A probability on {rows:,} rows", way_out)
+    require_memory(8 * COPIES * rows**2, f"The kernel of {rows:,} rows or patterns", way_out)
 
 
 def restriction(network: Network, field: Field, word: str = "pattern") -> str:

@@ -6,16 +6,15 @@ import math
 
 import numpy as np
 
-from funcspace.estimate import Estimate
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import spans
 from funcspace.solvers.orthants import exact, strategy
 from funcspace.solvers.orthants.feasibility import possible
-from funcspace.solvers.orthants.field import Field, blurred, field_of_vectors
+from funcspace.solvers.orthants.field import Field, blurred
 from funcspace.solvers.orthants.large import inverse_covariance
 from funcspace.solvers.orthants.propagation import is_small, posteriors_of
-from funcspace.solvers.orthants.results import as_estimate, exact_results, hide
+from funcspace.solvers.orthants.results import exact_results, hide
 from funcspace.solvers.orthants.strategy import Job
 
 GROUP_WORK = 2**24
@@ -27,24 +26,13 @@ def default_error(rows: int) -> float:
     return 0.01 if rows <= 1024 else 0.05
 
 
-def log_orthant(vectors: np.ndarray, bits: np.ndarray, effort: Effort) -> Estimate:
-    """Return the log chance that vectors @ z, for a standard normal z, is negative just at `bits`.
-
-    Any rank and zero rows are fine. With `max_draws=64` the number of draws is fixed, so that the
-    exponential of the value is strictly unbiased; the value may then be −inf by chance.
-    """
-    with single_threaded_blas():
-        field = field_of_vectors(vectors)
-    errors = np.array([effort.error or default_error(len(bits))])
-    return as_estimate(log_orthants(field, bits[None], errors, effort)[0])
-
-
 def log_orthants(
     field: Field, bits: np.ndarray, errors: np.ndarray, effort: Effort, *, rough: bool = False
 ) -> np.ndarray:
     """Return a RESULT for each row of bits. An impossible one is exactly −inf.
 
-    `rough` does less for each, when the results are only summed or averaged.
+    `rough` does less for each, when the results are only summed or averaged. With `max_draws=64`
+    the number of draws is fixed, so that P is strictly unbiased; it may then be 0 by chance.
     """
     results = exact_results(len(bits))
     consistent = np.flatnonzero(field.agrees(bits))

@@ -20,7 +20,7 @@ from funcspace.solvers.orthants.small import SmallPosteriors
 TOLERANCE = 0.1  # on each row's mean, in standard deviations, and on its relative variance
 MAX_SWEEPS = 200
 FIRST_DAMPING, MAX_DAMPING = 0.85, 1.0  # the share of the way to the matched sites that is taken
-SMALL = 160**3  # rows · rank², up to which compiled loops beat LAPACK
+SMALL = 288**3  # rows · rank², up to which compiled loops beat LAPACK
 
 Posteriors = SmallPosteriors | LargePosteriors
 

@@ -20,6 +20,7 @@ from funcspace.solvers.orthants.results import ANNEALED, LINE, RESULT, SEQUENTIA
 from funcspace.solvers.orthants.rounds import Rounds, Sampler
 
 PILOT = 256
+LOOSE = 0.25  # an error for which roughly fitted sites will do
 LIKELY = -12.0  # above this log probability a single line may do
 HEAVY = 10.0  # a relative variance from which on the sequential weights may hide much
 REDUNDANT, VERY_REDUNDANT = 5.0, 20.0  # see `Sites.redundancy`; both call for more care
@@ -57,8 +58,9 @@ class Job:
 
     def settle(self, sites: Sites, ceiling: np.ndarray) -> np.ndarray:
         """Fit the sites in place, and tell which problems stopped at a ceiling on τ."""
+        rough = self.rough or bool(self.errors.min() >= LOOSE)
         with self.effort.runner.progress("Fitting a Gaussian") as bar:
-            return settle(self.posteriors, self.signs, sites, ceiling, self.rough, bar)
+            return settle(self.posteriors, self.signs, sites, ceiling, rough, bar)
 
     def rounds(self, sampler: Sampler, pilot: int = PILOT) -> Rounds:
         """Start a sampler on the problems."""

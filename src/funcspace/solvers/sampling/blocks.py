@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from funcspace.numerics.random import word
-from funcspace.runtime.runner import AlignedSpans, Runner, spans
+from funcspace.runtime.runner import IN_ORDER, AlignedSpans, Runner, spans
 
 BLOCK_COST = 1e7  # nanoseconds, like all costs here
 STAGE_COST = 1e8
@@ -62,4 +62,4 @@ def in_stages(advance: Callable[[int, int], None], layers: int, cost: float) -> 
         advance(0, layers)
     else:
         stages = spans(layers, max(1, int(layers * STAGE_COST / cost)))
-        Runner(1).each(lambda stage: advance(stage.start, stage.stop), stages)
+        IN_ORDER.each(lambda stage: advance(stage.start, stage.stop), stages)

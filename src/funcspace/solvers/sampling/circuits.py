@@ -15,10 +15,10 @@ from funcspace.boolean.complexity import packed_tables
 from funcspace.errors import InputError
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import leaves
-from funcspace.numerics.instructions import at, borrowing
+from funcspace.numerics.instructions import at
 from funcspace.numerics.lanes import aligned_zeros
 from funcspace.numerics.random import below, skip, word
-from funcspace.runtime.compiled import inlined
+from funcspace.runtime.compiled import borrowing, inlined
 from funcspace.runtime.memory import require_memory
 from funcspace.solvers.sampling.blocks import draw_keys, in_stages
 from funcspace.solvers.sampling.gates import Program, program

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from funcspace.numerics.instructions import borrowing
 from funcspace.numerics.lanes import aligned_zeros
 from funcspace.numerics.normal import FAR, draw_between
 from funcspace.numerics.products import dot, padded
 from funcspace.numerics.random import uniform64, word
-from funcspace.runtime.compiled import inlined
+from funcspace.runtime.compiled import borrowing, inlined
 from funcspace.runtime.effort import Effort
-from funcspace.runtime.runner import Runner
+from funcspace.runtime.runner import IN_ORDER, Runner
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.sampling.blocks import draw_keys
 from funcspace.solvers.sampling.networks import Layer, NetworkSampler
@@ -96,7 +95,7 @@ class Conditional:
             field, errors = field_of_vectors(vectors[draw]), np.ones(len(self.bits))
             return log_orthants(field, self.bits, errors, effort)["value"]
 
-        return np.transpose(list(Runner(1).map(estimates, range(len(vectors)))))
+        return np.transpose(list(IN_ORDER.map(estimates, range(len(vectors)))))
 
 
 def _plain(

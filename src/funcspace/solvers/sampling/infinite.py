@@ -11,10 +11,10 @@ from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import input_vectors, leaves
 from funcspace.machines.network import Network
 from funcspace.numerics import cholesky
-from funcspace.numerics.instructions import borrowing
 from funcspace.numerics.lanes import aligned_zeros
 from funcspace.numerics.products import PAD, multiply, padded
 from funcspace.numerics.random import fill_normal, word
+from funcspace.runtime.compiled import borrowing
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.sampling.blocks import draw_keys
 from funcspace.solvers.sampling.patterns import Patterns, table_rows

@@ -8,7 +8,7 @@ import numpy as np
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import leaves
 from funcspace.machines.network import Network
-from funcspace.runtime.runner import Runner
+from funcspace.runtime.runner import IN_ORDER
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.sampling.blocks import draw_keys
 from funcspace.solvers.sampling.networks import NetworkSampler
@@ -74,7 +74,7 @@ def _circuit_layers(
     shares = [float(share) for _, share in circuit.mixture]
     fields, overlaps, _ = empty(span.stop - span.start, circuit.depth, nodes, len(rows))
     bits = rng.choice(leaves(circuit.inputs, rows), shape)
-    for layer in Runner(1).map(int, range(circuit.depth)):  # the runner heeds Ctrl-C
+    for layer in IN_ORDER.map(int, range(circuit.depth)):
         if layer == 0 or not circuit.recurrent:
             wires = rng.integers(shape[1], size=(arity, *shape))
             wires += shape[1] * np.arange(shape[0])[:, None]

@@ -33,11 +33,8 @@ def log_probabilities(
     machine: Network | Circuit, problem: Labelled, depths: list[int], effort: Effort
 ) -> list[list[Estimate]]:
     """Return log P for each depth and function. Those with the same open patterns share draws."""
-    groups: dict[bytes, list[int]] = {}
-    for index, bits in enumerate(problem.bits):
-        groups.setdefault((bits == OPEN).tobytes(), []).append(index)
     answers = [[Estimate.exact(0.0, "no pattern is asked")] * len(problem.bits) for _ in depths]
-    for members in groups.values():
+    for members in problem.groups():
         asked = problem.bits[members[0]] != OPEN
         bits = np.ascontiguousarray(problem.bits[members][:, asked])
         part = Labelled(problem.rows[asked], bits, problem.n if asked.all() else None)

@@ -12,7 +12,7 @@ from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
 from funcspace.numerics.lanes import aligned_zeros
 from funcspace.runtime.memory import require_memory
-from funcspace.runtime.runner import Runner, spans
+from funcspace.runtime.runner import IN_ORDER, spans
 from funcspace.solvers.sampling import fields, weights
 from funcspace.solvers.sampling.blocks import draw_keys, in_stages
 from funcspace.solvers.sampling.patterns import Patterns
@@ -85,7 +85,7 @@ class NetworkSampler:
         work, outputs = path.workspace(plan, size), self._outputs(size)
         for batch in spans(len(keys), size):
             count = batch.stop - batch.start
-            for layer in Runner(1).map(int, range(1, depth + 1)):  # the runner heeds Ctrl-C
+            for layer in IN_ORDER.map(int, range(1, depth + 1)):
                 path.advance(Linear(), plan, work, keys[batch], layer - 1, layer, outputs)
                 if layer < self.network.depth:
                     states = path.layer_states(plan, work, layer)[:count]

@@ -6,6 +6,7 @@ import numpy as np
 
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
+from funcspace.numerics.distinct import distinct_rows
 from funcspace.numerics.instructions import at, negative_bits
 from funcspace.numerics.lanes import load
 from funcspace.numerics.vector import is_single
@@ -31,10 +32,7 @@ class Patterns(NamedTuple):
         if odd and (not network.random_first_layer or network.width is None or vectors.all()):
             leading = vectors[np.arange(len(rows)), (vectors != 0).argmax(axis=1)]
             sign[leading < 0] = -1
-        seen: dict[bytes, int] = {}
-        canonical = vectors * sign[:, None] + 0.0  # the sum turns −0.0 into 0.0
-        source = np.array([seen.setdefault(vector.tobytes(), len(seen)) for vector in canonical])
-        first = np.unique(source, return_index=True)[1]
+        first, source = distinct_rows(vectors * sign[:, None])
         return Patterns(rows[first], source, sign * sign[first][source])
 
     def tables(self, fields: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from funcspace.solvers.sampling.networks import NetworkSampler
 
 METHOD = "orthant probability over sampled hidden layers"
 PILOT, PILOT_COST = 256, 1e8
+MAX_ROWS = 10_000  # beyond which the labels are only counted
 COMPARED = 15  # layers on which both kinds of readout are tried
 FEW_TRIES = 3.0  # effective ones in a layer, below which the readouts may need guidance
 FEW_LAYERS = 50  # effective ones, below which their scatter says little about the error
@@ -28,6 +29,8 @@ def estimates(
 ) -> dict[int, Estimate]:  # fmt: skip
     """Answer for those of some functions that would take longer to count in so many draws."""
     if not (isinstance(sampler, NetworkSampler) and _has_own_readout(sampler)):
+        return {}
+    if len(sampler.patterns.rows) > MAX_ROWS:
         return {}
     sampler = _precise(sampler, problem.rows, effort)
     first = np.unique(sampler.patterns.source, return_index=True)[1]

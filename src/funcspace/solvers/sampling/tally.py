@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from funcspace.errors import InputError
-from funcspace.numerics.instructions import at, borrowing, prefetch
+from funcspace.numerics.instructions import at, prefetch
 from funcspace.numerics.random import mix
-from funcspace.runtime.compiled import inlined
+from funcspace.runtime.compiled import borrowing, inlined
 from funcspace.runtime.memory import ALWAYS_FITS, available_bytes
 from funcspace.runtime.runner import spans
 

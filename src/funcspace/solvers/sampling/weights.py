@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcspace.numerics.instructions import at, borrowing
-from funcspace.numerics.lanes import aligned_zeros, filled, load, store
+from funcspace.numerics.instructions import at
+from funcspace.numerics.lanes import aligned_zeros, filled, lane_count, load, store
 from funcspace.numerics.products import (
     PAD,
     ROWS,
-    lane_count,
     multiply,
     padded,
     weighted_rows,
 )
 from funcspace.numerics.random import below, centred_pair, fill_normal, skip, word
-from funcspace.runtime.compiled import inlined
+from funcspace.runtime.compiled import borrowing, inlined
 from funcspace.solvers.sampling.plan import Plan, activate, is_shared
 from funcspace.solvers.sampling.scales import is_calm, rescaled
 
