@@ -62,3 +62,8 @@ def test_eigenvalues_far_below_rounding(activation, moments, depth):
     row = 1 - textbook.gaps(moments, network, spin_patterns(4))[0]
     truth = [float(mp.log(value / 16)) for value in linalg.hadamard(16)[[0, 1, 3, 7, 15]] @ row]
     assert cube_kernels(network, 4, [depth])[0].log_spectrum == pytest.approx(truth, abs=1e-4)
+
+
+def test_a_spectrum_that_needs_hours_of_long_arithmetic_is_refused():
+    with pytest.raises(fs.InputError, match="smaller n"):
+        cube_kernels(fs.Network(500, "tanh"), 300, [500])

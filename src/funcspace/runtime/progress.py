@@ -2,7 +2,7 @@
 
 import functools
 import sys
-import time
+import threading
 from typing import Any, Self
 
 QUIET_SECONDS = 0.5
@@ -23,28 +23,35 @@ class Progress:
     """A bar that appears once the work has lasted a moment, and vanishes when it ends."""
 
     def __init__(self, label: str, *, visible: bool = True) -> None:
-        self._label = label
-        self._visible = visible and _on_terminal()
-        self._start = time.monotonic()
+        self._label, self._visible = label, visible and _on_terminal()
+        self._latest: dict[str, Any] = {"completed": 0.0, "note": ""}
         self._bar: Any = None
+        self._timer: threading.Timer | None = None
 
     def update(self, fraction: float, note: str = "") -> None:
         """Show the share of the work that is done, and a note such as the error so far."""
-        if not self._visible or time.monotonic() - self._start < QUIET_SECONDS:
-            return
-        if self._bar is None:
-            self._bar = _start_bar(self._label)
-        self._bar.update(self._bar.task_ids[0], completed=min(fraction, 1.0), note=note)
+        self._latest = {"completed": min(fraction, 1.0), "note": note}
+        if self._bar is not None:
+            self._bar.update(self._bar.task_ids[0], **self._latest)
 
     def __enter__(self) -> Self:
+        if self._visible:  # on a timer, since the first update may be long in coming
+            self._timer = threading.Timer(QUIET_SECONDS, self._appear)
+            self._timer.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer.join()
         if self._bar is not None:
             self._bar.stop()
 
+    def _appear(self) -> None:
+        self._bar = _start_bar(self._label, self._latest)
 
-def _start_bar(label: str) -> Any:
+
+def _start_bar(label: str, state: dict[str, Any]) -> Any:
     from rich import console, progress
 
     bar = progress.Progress(
@@ -57,6 +64,6 @@ def _start_bar(label: str) -> Any:
         transient=True,
         redirect_stdout=False,
     )
-    bar.add_task(label, total=1.0, note="")
+    bar.add_task(label, total=1.0, **state)
     bar.start()
     return bar

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcspace.errors import InputError
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
 from funcspace.runtime.runner import Runner
@@ -21,6 +22,7 @@ from funcspace.solvers.kernels.series import Series
 
 RESOLVED = 1e-10  # an eigenvalue this far below the largest gap still has five digits in float64
 MAX_DIGITS = 1500
+MAX_PRECISE_WORK = 1e7  # evaluations of an arc tangent, or some minutes
 
 
 class CubeKernel(NamedTuple):
@@ -128,10 +130,13 @@ def _precise(
 
     mp, n = mpmath.mp.clone(), len(rows) - 1
     mp.dps = digits
-    layers = list(itertools.islice(_recursion(network, rows, mp), wanted[-1][0]))
+    _check_cost(network, n, wanted[-1][0], digits)
+    kept, steps = {depth for depth, _ in wanted}, _recursion(network, rows, mp)
+    numbers = Runner(1).map(int, range(1, wanted[-1][0] + 1), "Resolving faint degrees")
+    layers = {depth: at for depth, at in zip(numbers, steps, strict=False) if depth in kept}
     kernels = []
     for depth, present in wanted:
-        variance, rho = layers[depth - 1]
+        variance, rho = layers[depth]
         spectrum = [value / 2**n for value in _transform(n) @ np.array(rho)]
         resolved = np.array([value > mp.mpf(10) ** (25 - digits) for value in spectrum])
         # What is still unresolved at the limit is zero, as for a user's polynomial.
@@ -142,6 +147,16 @@ def _precise(
         log_spectrum = np.where(present & resolved, logs, -np.inf)
         kernels.append(CubeKernel(gap, 0.0, float(mp.log(variance)), log_spectrum))
     return kernels
+
+
+def _check_cost(network: Network, n: int, depth: int, digits: int) -> None:
+    per_layer = (n + 1) * (1 + digits / 100) ** 1.5 * (100 if network.phi.traits.costly else 1)
+    if per_layer * (depth - 1) > MAX_PRECISE_WORK:
+        raise InputError(
+            f"At n = {n} and this depth, the faintest Walsh degrees need {digits:,} digits, which "
+            f"would take too long. Use a smaller n, or a depth up to "
+            f"{1 + int(MAX_PRECISE_WORK / per_layer):,}."
+        )
 
 
 def _recursion(network: Network, rows: np.ndarray, mp: Any) -> Iterator[tuple[Any, list[Any]]]:
