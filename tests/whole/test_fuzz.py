@@ -52,6 +52,16 @@ def test_damaged_files(name, clean, read, tmp_path):
         except fs.InputError as refusal:
             messages.append(str(refusal))
     assert max(map(len, messages)) < 800
+    path.write_bytes(clean)
+    read(path)
+
+
+def test_a_damaged_file_does_not_spoil_the_next(tmp_path):
+    (tmp_path / "bad.csv").write_bytes(b'a,y\n1,"\0;2\n3')
+    (tmp_path / "good.csv").write_text(f"a,y\n1,{'u' * 100}\n2,v\n")
+    with pytest.raises(fs.InputError):
+        fs.read_data(tmp_path / "bad.csv", "y")
+    assert fs.read_data(tmp_path / "good.csv", "y").y.tolist() == ["u" * 100, "v"]
 
 
 def test_damaged_pandas_metadata_is_named(tmp_path):

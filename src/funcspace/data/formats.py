@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from funcspace.runtime.memory import require_memory
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".gz", ".zip", ".bz2", ".xz", ".json", ".pkl", ".h5", ".mat", ".feather", ".pdf")
 TEXT_GROWTH = 30  # bytes of memory for a byte of text: each cell becomes a string
+_READING_TEXT = threading.Lock()
 
 
 def load(source: Any, target: Any, encoding: str | None, sheet: str | int | None) -> Table:
@@ -83,6 +85,19 @@ def _explained(name: str, form: str) -> Iterator[None]:
         raise InputError(f"Cannot read {name} as {form}: {reason}.") from None
 
 
+@contextlib.contextmanager
+def _cell_limit_kept() -> Iterator[None]:
+    """CleverCSV lowers a global limit on cells while it detects, and leaves it so if it fails."""
+    import clevercsv
+
+    with _READING_TEXT:
+        limit = clevercsv.field_size_limit()
+        try:
+            yield
+        finally:
+            clevercsv.field_size_limit(limit)
+
+
 def _from_text(name: str, path: Path, target: Any, encoding: str | None) -> Table:
     import clevercsv
 
@@ -90,7 +105,7 @@ def _from_text(name: str, path: Path, target: Any, encoding: str | None) -> Tabl
     require_memory(TEXT_GROWTH * size, f"Reading {name}", lambda _: "Save it as Parquet or NPY.")
     if size == 0:
         return from_grid(name, [], target)
-    with _explained(name, "a text table"):
+    with _explained(name, "a text table"), _cell_limit_kept():
         dialect = clevercsv.detect_dialect(path, num_chars=65536, encoding=encoding)
         assert dialect is not None
         dialect.quotechar = dialect.quotechar or '"'  # the first may come after the part seen
