@@ -61,3 +61,14 @@ def test_a_long_table_is_written_as_it_goes(tmp_path):
     assert header[:3] == ["name", "k", "stderr"]
     assert [row[1] for row in written] == [f"{k}.0" for k in range(3000)]
     assert written[-1][0].startswith("'=")
+
+
+@pytest.mark.parametrize(
+    ("cell", "written"),
+    [("1e-05", "1e-05"), ("-1", "'-1"), ("1,5", "1,5"), ("1\n2", "1\n2"), ('"1"', '"1"')],
+)
+def test_text_that_looks_like_numbers_is_still_guarded(cell, written, tmp_path):
+    output = Output(None, columns=["a", "b"], all_rows=[["01", cell]])
+    show(output, as_json=False, csv=str(tmp_path / "text.csv"))
+    with (tmp_path / "text.csv").open(newline="") as file:
+        assert list(csv.reader(file)) == [["a", "b"], ["01", written]]

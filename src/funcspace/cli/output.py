@@ -95,7 +95,19 @@ def _write_csv(path: str, output: Output) -> None:
     with replacing(path) as file:
         file.write(_csv_lines([map(_inert, header)]))
         for chunk in itertools.chain([first] if first else [], chunks):
-            file.write(_csv_lines(zip(*_csv_columns(chunk, split), strict=True)))
+            bare = None if any(split) else _bare(chunk)
+            file.write(bare or _csv_lines(zip(*_csv_columns(chunk, split), strict=True)))
+
+
+def _bare(rows: list[Sequence[Any]]) -> bytes | None:
+    """Join rows whose cells are all unsigned numbers as text. It is far faster than quoting."""
+    try:
+        text = "\n".join([*map(",".join, rows), ""]).encode()
+    except TypeError:
+        return None
+    separators = (b"," * (len(rows[0]) - 1) + b"\n") * len(rows)
+    rest = text.replace(b"e-", b"").translate(None, b"0123456789.e")
+    return text if rest == separators else None
 
 
 def _csv_columns(rows: list[Sequence[Any]], split: list[bool]) -> Iterator[Iterable[Any]]:

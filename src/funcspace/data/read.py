@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -60,11 +60,10 @@ class Data:
 
     def describe(self) -> str:
         """Return the source and size of the data, in one line."""
-        test = "" if self.x_test is None else f" (and {len(self.x_test):,} test rows)"
+        test = "" if self.x_test is None else f" (and {_count(self.x_test, 'test row')})"
         target = "" if self.target is None else f", target {self.target!r}"
-        return (
-            f"{self.source}: {len(self.x):,} rows{test}, {len(self.features):,} features{target}."
-        )
+        size = f"{_count(self.x, 'row')}{test}, {_count(self.features, 'feature')}"
+        return f"{self.source}: {size}{target}."
 
     def to_dict(self) -> dict[str, Any]:
         """Return all but the arrays."""
@@ -80,6 +79,10 @@ class Data:
 
     def __repr__(self) -> str:
         return "\n".join([self.describe(), *self.notes])
+
+
+def _count(items: Sized, noun: str) -> str:
+    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
 
 
 def read_data(

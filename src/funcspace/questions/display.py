@@ -45,6 +45,6 @@ def cell_text(cell: Any) -> str:
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:
-    style = "text-align: left; font-family: monospace"
+    style = "text-align: left; font-family: monospace; padding-right: 1em"
     tagged = (f'<{tag} style="{style}">{html.escape(cell)}</{tag}>' for cell in cells)
     return f"<tr>{''.join(tagged)}</tr>"

@@ -91,7 +91,12 @@ class Overlaps:
             return np.array([np.bincount(part.distance, row, self.n + 1) for row in weighted])
 
         blocks = spans(len(shares), max(1, BLOCK // len(layers)))
-        return functools.reduce(np.add, map(total, blocks))
+        result = np.zeros((len(layers), self.n + 1))
+        with self._runner.progress("Overlaps") as bar:
+            for span in blocks:
+                result += total(span)
+                bar.update(span.stop / len(shares))
+        return result
 
     @property
     def distance_shares(self) -> np.ndarray:

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> Output:
     machine, data = flags.machine(args), data_flags.data(args)
     exact = getattr(machine, "is_gaussian", True)
     if data.x_test is None and not (exact or args.layer_kernels or args.plot):
-        raise InputError("A finite width needs test rows. Give --test FILE or --holdout 0.2.")
+        raise InputError("A finite width needs test rows: --test FILE, --holdout 0.2 or --x-test.")
     task = args.task  # typed targets mean what they do in Python; a file's are judged by value
     if args.data:
         classes = Targets.checked(data.y, len(data.x), task).classes

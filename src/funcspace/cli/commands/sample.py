@@ -126,5 +126,5 @@ def _all_rows(counts: Any, top: int | None, scores: Any) -> Iterator[tuple[Any, 
         places = ranking[span]
         cells = [counts.tables(places)]
         cells += zip(*map(figures, counts.counts[places].tolist()), strict=True)
-        cells += [] if scores is None else [scores[places].tolist()]
+        cells += [] if scores is None else [list(map(repr, scores[places].tolist()))]
         yield from zip(*cells, strict=True)
