@@ -42,8 +42,8 @@ def test_normals_are_normal_and_independent(kind):
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_a_stream_goes_on_with_fresh_numbers(kind):
     first, second = np.empty((2, 10_001), kind)
-    random.fill_uniform(np.uint64(random.fill_uniform(KEY, first, 10_001)), second, 10_001)
-    assert stats.kstest(np.r_[first, second], "uniform").pvalue > SIGNIFICANCE
+    random.fill_normal(np.uint64(random.fill_normal(KEY, first, 10_001)), second, 10_001)
+    assert stats.kstest(np.r_[first, second], "norm").pvalue > SIGNIFICANCE
     assert len(np.intersect1d(first, second)) < 30
 
 

@@ -112,12 +112,3 @@ def fill_normal(key: Any, out: np.ndarray, count: int) -> Any:
     if count % 2:
         out[count - 1] = normal_pair(key, count // 2, single)[0]
     return skip(key, count + 1)
-
-
-@compiled
-def fill_uniform(key: Any, out: np.ndarray, count: int) -> Any:
-    """Fill out[:count] with numbers strictly between 0 and 1. Return the key to use next."""
-    for index in range(count):
-        bits = word(key, index)
-        out[index] = uniform32(bits) if is_single(out[0]) else uniform64(bits)
-    return skip(key, count)

@@ -73,7 +73,9 @@ def cost(plan: Plan) -> float:
     gram = seen * m * (np.where(layers >= plan.first_spins, 0.002, 0.02) * nodes + 2)
     fields = widths * (0.4 * np.minimum(m, nodes) + 0.01 * padded(m, ROWS) * rank + 0.05 * m)
     factor = rank * (0.02 * rank + 0.5) * padded(m, ROWS) + 40 * m
-    return float((gram + fields + factor).sum()) + 0.4 * plan.widths[-2] + 100 * len(plan.widths)
+    uncached = np.where(nodes > 5e4, 3, 1)  # such layers wait for memory
+    total = float((uncached * (gram + fields) + factor).sum())
+    return total + 0.4 * plan.widths[-2] + 100 * len(plan.widths)
 
 
 def _shapes(plan: Plan) -> tuple[int, int, int]:
