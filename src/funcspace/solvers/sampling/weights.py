@@ -44,6 +44,7 @@ def cost(plan: Plan) -> float:
     weights = (widths[:-1] + 1) * widths[1:]
     drawn = weights.sum() - weights[plan.first_shared + 1 : plan.end_shared].sum()
     products = columns * (0.01 * weights.sum() + 0.05 * widths.sum())
+    products *= 8 if columns > 1e5 else 1  # so many patterns wait for memory
     return (0.12 if plan.uniform else 0.32) * drawn + products + 60 * len(widths)
 
 
