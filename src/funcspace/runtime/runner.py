@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
@@ -117,6 +117,10 @@ class Runner:
         total = _length(blocks)
         results = self._results(task, blocks, total, None)
         collections.deque(self._followed(results, total, label), maxlen=0)
+
+    def steps(self, items: Sequence[Block], label: str = "") -> Iterator[Block]:
+        """Yield the items of a serial loop, heeding Ctrl-C, with a bar if there is a label."""
+        return self._followed((item for item in items), len(items), label)
 
     @contextlib.contextmanager
     def progress(self, label: str) -> Iterator[Progress]:

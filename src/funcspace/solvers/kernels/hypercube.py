@@ -132,7 +132,7 @@ def _precise(
     mp.dps = digits
     _check_cost(network, n, wanted[-1][0], digits)
     kept, steps = {depth for depth, _ in wanted}, _recursion(network, rows, mp)
-    numbers = Runner(1).map(int, range(1, wanted[-1][0] + 1), "Resolving faint degrees")
+    numbers = Runner(1).steps(range(1, wanted[-1][0] + 1), "Resolving faint degrees")
     layers = {depth: at for depth, at in zip(numbers, steps, strict=False) if depth in kept}
     kernels = []
     for depth, present in wanted:

@@ -113,7 +113,7 @@ def _follow_homogeneous(network: Network, lengths: np.ndarray, layers: Layers) -
 def _follow_smooth(network: Network, lengths: np.ndarray, layers: Layers) -> None:
     vanishes = network.sigma_b == 0 and network.phi.value(np.zeros(1))[0] == 0
     std, log_rest = lengths, np.zeros_like(lengths)
-    for layer in Runner(1).map(int, range(len(layers.std)), "Following variances"):
+    for layer in Runner(1).steps(range(len(layers.std)), "Following variances"):
         field = np.where(std > 0, np.maximum(std, SMALLEST_STD), 0.0)
         layers.field[layer] = field
         layers.std[layer], layers.log_std[layer] = std * np.exp(log_rest), np.log(std) + log_rest

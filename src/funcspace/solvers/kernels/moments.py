@@ -54,8 +54,8 @@ def _closed_forms(phi: Activation, points: np.ndarray, out: np.ndarray) -> None:
 def _by_quadrature(phi: Activation, points: np.ndarray) -> np.ndarray:
     def integrate(rows: np.ndarray) -> np.ndarray:
         distinct, index = np.unique(rows, axis=0, return_inverse=True)
-        values = Runner(1).map(lambda row: integrated_moments(phi, *row), distinct.tolist())
-        return np.reshape(list(values), (-1, 2))[index.ravel()]
+        values = [integrated_moments(phi, *row) for row in Runner(1).steps(distinct.tolist())]
+        return np.reshape(values, (-1, 2))[index.ravel()]
 
     def at_angles(places: np.ndarray) -> np.ndarray:
         (std, std2), angle = np.exp(places.T[:2]), places.T[2]

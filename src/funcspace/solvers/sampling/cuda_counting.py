@@ -29,7 +29,7 @@ class CudaCounts:
     def draw(self, key: np.uint64, draws: int, runner: Runner) -> None:
         size = max(1, min(self.sampler.batch, int(BATCH_COST / self.sampler.cost)))
         waiting, room = 0, self._room()
-        for start in runner.map(int, range(0, draws, size), "Drawing"):
+        for start in runner.steps(range(0, draws, size), "Drawing"):
             tables, _, batches = self._state
             if (
                 waiting * self._words > max(MERGE_WORDS, tables.size)
