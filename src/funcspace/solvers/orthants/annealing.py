@@ -97,7 +97,7 @@ def with_steps(
     ladder = dataclasses.replace(ladder, gram=products)
     chains = _Chains(ladder, SCOUTS, rng.integers(2**64, dtype=np.uint64))
     shifts, lengths, bounces = [chains.thresholds().max() + 1.0], [0.0], []
-    for _ in IN_ORDER.map(int, range(10**6)):
+    for _ in IN_ORDER.steps(range(10**6)):
         shift, gains = _next_shift(chains.thresholds(), shifts[-1])
         weights = np.exp(gains - gains.max())
         chains.places[:] = chains.places[rng.choice(SCOUTS, SCOUTS, p=weights / weights.sum())]

@@ -74,7 +74,7 @@ def _circuit_layers(
     shares = [float(share) for _, share in circuit.mixture]
     fields, overlaps, _ = empty(span.stop - span.start, circuit.depth, nodes, len(rows))
     bits = rng.choice(leaves(circuit.inputs, rows), shape)
-    for layer in IN_ORDER.map(int, range(circuit.depth)):
+    for layer in IN_ORDER.steps(range(circuit.depth)):
         if layer == 0 or not circuit.recurrent:
             wires = rng.integers(shape[1], size=(arity, *shape))
             wires += shape[1] * np.arange(shape[0])[:, None]

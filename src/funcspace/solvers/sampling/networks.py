@@ -85,7 +85,7 @@ class NetworkSampler:
         work, outputs = path.workspace(plan, size), self._outputs(size)
         for batch in spans(len(keys), size):
             count = batch.stop - batch.start
-            for layer in IN_ORDER.map(int, range(1, depth + 1)):
+            for layer in IN_ORDER.steps(range(1, depth + 1)):
                 path.advance(Linear(), plan, work, keys[batch], layer - 1, layer, outputs)
                 if layer < self.network.depth:
                     states = path.layer_states(plan, work, layer)[:count]
