@@ -1,29 +1,17 @@
 """Reading a machine of either kind from a file."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from funcspace.errors import InputError
 from funcspace.machines.base import is_json_file, parse_fields
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.network import Network
-from funcspace.runtime.files import FilePath
-
-MAX_FILE_BYTES = 10**7
+from funcspace.runtime.files import FilePath, read_settings
 
 
 def load_machine(path: FilePath, **changes: Any) -> Network | Circuit:
     """Read a machine from a .json or TOML file; keywords override the file's fields."""
-    try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-    except OSError as cause:
-        raise InputError(f"Cannot read the machine file {path}: {cause.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"The machine file {path} is not UTF-8. Save it as UTF-8.") from None
-    if len(text) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over 10 MB, which is too large for a machine file.")
+    text = read_settings(path, "machine file")
     return machine_from_dict(parse_fields(text, "JSON" if is_json_file(path) else "TOML") | changes)
 
 

@@ -12,6 +12,21 @@ from typing import Any, BinaryIO
 from funcspace.errors import InputError, shown
 
 FilePath = str | os.PathLike[str]
+MAX_SETTINGS_BYTES = 10**7
+
+
+def read_settings(path: FilePath, what: str, advice: str = "") -> str:
+    """Return the text of a small UTF-8 file, with or without a byte-order mark."""
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_SETTINGS_BYTES + 1)
+    except OSError as cause:
+        raise InputError(f"Cannot read the {what} {path}: {cause.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The {what} {path} is not UTF-8. Save it as UTF-8.") from None
+    if len(text) > MAX_SETTINGS_BYTES:
+        raise InputError(f"{path} is over 10 MB, which is too large for a {what}.{advice}")
+    return text
 
 
 def writable_path(path: FilePath) -> Path:

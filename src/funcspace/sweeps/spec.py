@@ -17,8 +17,7 @@ from funcspace import checks
 from funcspace.errors import InputError, shown, suggestion
 from funcspace.machines.activations.names import saved_name
 from funcspace.machines.base import is_json_file
-from funcspace.machines.files import MAX_FILE_BYTES
-from funcspace.runtime.files import FilePath
+from funcspace.runtime.files import FilePath, read_settings
 from funcspace.sweeps.answers import QUESTIONS, Question
 
 MAX_POINTS = 250_000
@@ -63,15 +62,7 @@ class Spec:
 def read_spec(path: FilePath) -> dict[str, Any]:
     """Return the keys of a TOML or .json file."""
     language = "JSON" if is_json_file(path) else "TOML"
-    try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-    except OSError as cause:
-        raise InputError(f"Cannot read the spec {path}: {cause.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"The spec {path} is not UTF-8. Save it as UTF-8.") from None
-    if len(text) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over 10 MB. Put rows in a file, and name it under [data].")
+    text = read_settings(path, "spec", " Put rows in a file, and name it under [data].")
     try:
         keys = json.loads(text) if language == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as cause:
