@@ -15,6 +15,7 @@ import numpy as np
 from funcspace.errors import InputError
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
+from funcspace.numerics.elementary import horner
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.gaps import Gaps, gaps
 from funcspace.solvers.kernels.layers import VarianceError
@@ -179,5 +180,5 @@ def _recursion(network: Network, rows: np.ndarray, mp: Any) -> Iterator[tuple[An
         else:
             # Squared coefficients are positive, so their rounding cannot swamp an eigenvalue.
             alpha = Series.of(phi, np.array([float(mp.sqrt(a))]), Runner(1)).alpha
-            terms = [mp.mpf(value) ** 2 for value in alpha[::-1, 0]]
-            products = [mp.polyval(terms, r) for r in rho]
+            terms = tuple(mp.mpf(value) ** 2 for value in alpha[:, 0])
+            products = [horner(r, terms) for r in rho]
