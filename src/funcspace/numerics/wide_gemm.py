@@ -1,7 +1,8 @@
-"""Matrix products and triangular solves on AVX-512, for when OpenBLAS has chosen half that width.
+"""Matrix products and triangular solves on AVX-512, for where they beat OpenBLAS.
 
-That happens on a processor newer than the library, and under OPENBLAS_CORETYPE. The scheme is
-Goto's: a block of b is packed so that it stays in cache, and 6 × 32 results stay in registers.
+They do on Zen 5, and wherever OpenBLAS has chosen half that width, as on a processor newer than
+the library. The scheme is Goto's: a block of b is packed so that it stays in cache, and 6 × 32
+results stay in registers.
 """
 
 import functools
@@ -32,11 +33,11 @@ _room = _Room()
 
 @functools.cache
 def beats_blas() -> bool:
-    """Tell whether this processor has AVX-512 and BLAS leaves it unused."""
+    """Tell whether this processor has AVX-512, and BLAS makes less of it than these loops."""
+    if not llvmlite.binding.get_host_cpu_features().get("avx512f", False):
+        return False
     kernels = {pool.get("architecture") for pool in threadpoolctl.threadpool_info()}
-    return bool(kernels & {"Haswell", "Zen"}) and llvmlite.binding.get_host_cpu_features().get(
-        "avx512f", False
-    )
+    return bool(kernels & {"Haswell", "Zen"}) or llvmlite.binding.get_host_cpu_name() == "znver5"
 
 
 def add_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, alpha: float) -> None:
