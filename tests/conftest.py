@@ -5,8 +5,6 @@ import pytest
 from hypothesis import settings
 
 from funcspace.cli.main import run
-from funcspace.errors import InputError
-from funcspace.runtime import device as device_module
 
 settings.register_profile("seeded", deadline=None, derandomize=True, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -29,20 +27,3 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err, data=data)
 
     return call
-
-
-@pytest.fixture
-def cupy():
-    """CuPy, on a machine with a GPU."""
-    try:
-        return device_module.cupy()
-    except InputError as missing:
-        pytest.skip(str(missing))
-
-
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    """Each device that this machine has."""
-    if request.param == "cuda":
-        request.getfixturevalue("cupy")
-    return request.param

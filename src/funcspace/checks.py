@@ -1,6 +1,5 @@
 """Checks of single arguments. Each returns the clean value or raises `InputError`."""
 
-import importlib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -65,14 +64,11 @@ def finite_array(name: str, value: Any) -> np.ndarray:
     """Accept an array, nested list or data frame of finite real numbers, as float64."""
     if np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries. Fill them or drop their rows.")
-    xp: Any = np
-    if hasattr(value, "__cuda_array_interface__"):  # it stays on the GPU
-        xp = importlib.import_module("cupy")
     try:
-        array = xp.asarray(value)
+        array = np.asarray(value)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype.name}")
-        array = xp.asarray(array, dtype=np.float64, order="C")
+        array = np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as cause:
         raise InputError(
             f"{name} must be a rectangular array of real numbers, got {shown(value)} ({cause})."

@@ -25,18 +25,18 @@ def awkward_rows():
 
 
 @pytest.mark.parametrize("case", reference_cases("kernels"), ids=lambda case: case["id"])
-def test_reference(case, device):
+def test_reference(case):
     network, x = fs.Network(**machine_fields(case)), np.array(case["x"])
     for kind in BOTH:
         for x2 in (None, x.copy()) if case[kind] else ():
-            found = fs.kernel(network, x, x2, kind, device=device)
+            found = fs.kernel(network, x, x2, kind)
             assert scaled_error(found, case[kind]) < case["tolerance"]
 
 
 @pytest.mark.parametrize("sigma_b", [0, 1e-7, 0.3])
-def test_chaos_blows_up_small_angles_rightly(sigma_b, device):
+def test_chaos_blows_up_small_angles_rightly(sigma_b):
     network, x = fs.Network(70, "erf", sigma_w=2.5, sigma_b=sigma_b), awkward_rows()
-    found = fs.kernel(network, x, kind=BOTH, device=device)
+    found = fs.kernel(network, x, kind=BOTH)
     for matrix, truth in zip(found, textbook.kernels(textbook.erf, network, x), strict=True):
         assert scaled_error(matrix, truth) < 1e-8
 
@@ -99,18 +99,18 @@ def test_matches_random_neurons_and_not_with_a_wrong_bias(activation):
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_tiles_depths_and_threads_change_nothing(activation, device):
+def test_tiles_depths_and_threads_change_nothing(activation):
     network, x = fs.Network(4, activation, sigma_w=1.6, sigma_b=0.1), rows(300, 3)
-    whole = fs.kernel(network, x, threads=1, device=device)
+    whole = fs.kernel(network, x, threads=1)
     assert np.array_equal(whole, whole.T)
-    assert np.array_equal(whole, fs.kernel(network, x, threads=3, device=device))
-    by_depth = fs.kernel(network, x, depths=[4, 0, 2], device=device)
+    assert np.array_equal(whole, fs.kernel(network, x, threads=3))
+    by_depth = fs.kernel(network, x, depths=[4, 0, 2])
     assert np.array_equal(by_depth[0], whole)
     assert np.allclose(by_depth[1], x @ x.T / 3, rtol=0, atol=1e-13)
     assert scaled_error(by_depth[2], fs.kernel(network.at_depth(2), x)) < 1e-12
     some = [0, 255, 256, 299]
     assert scaled_error(whole[np.ix_(some, some)], fs.kernel(network, x[some])) < 1e-12
-    assert np.allclose(whole[:, some], fs.kernel(network, x, x[some], device=device), atol=1e-11)
+    assert np.allclose(whole[:, some], fs.kernel(network, x, x[some]), atol=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -122,10 +122,10 @@ def test_tiles_depths_and_threads_change_nothing(activation, device):
         fs.Network(60, "erf", sigma_w=3),  # too steep near ρ = 1 for a table
     ],
 )
-def test_rows_of_one_norm_take_a_table_without_loss(network, device):
+def test_rows_of_one_norm_take_a_table_without_loss(network):
     x = np.vstack([awkward_rows(), rows(400, 4)])
     x /= np.linalg.norm(x, axis=1, keepdims=True)
-    large = fs.kernel(network, x, kind=BOTH, depths=[2, network.depth], device=device)
+    large = fs.kernel(network, x, kind=BOTH, depths=[2, network.depth])
     small = fs.kernel(network, x[:30], kind=BOTH, depths=[2, network.depth])
     for index in np.ndindex(2, 2):
         assert scaled_error(large[index][:30, :30], small[index]) < 1e-11
@@ -153,17 +153,17 @@ def test_any_rows_give_a_covariance(activation, x, sigma_b, depth):
     assert np.linalg.eigvalsh(kernel[live] / np.outer(std, std)[live]).min(initial=0) > -1e-7
 
 
-def test_zero_rows(device):
+def test_zero_rows():
     x = [[0, 0], [1, -1]]
-    nngp, ntk = fs.kernel(fs.Network(3), x, kind=BOTH, device=device)
+    nngp, ntk = fs.kernel(fs.Network(3), x, kind=BOTH)
     assert scaled_error(nngp, [[0, 0], [0, 2]]) < 1e-15
     assert scaled_error(ntk, [[0, 0], [0, 6]]) < 1e-15
-    signs = fs.kernel(fs.Network(3, "sign"), [[0, 0], *x], device=device)
+    signs = fs.kernel(fs.Network(3, "sign"), [[0, 0], *x])
     assert np.allclose(signs, [[1, 1, 0], [1, 1, 0], [0, 0, 1]], rtol=0, atol=1e-15)
 
 
-def test_sign_keeps_parallel_rows_together(device):
-    kernel = fs.kernel(fs.Network(100, "sign"), [[1, 7], [3, 21], [-5, -35]], device=device)
+def test_sign_keeps_parallel_rows_together():
+    kernel = fs.kernel(fs.Network(100, "sign"), [[1, 7], [3, 21], [-5, -35]])
     assert np.array_equal(kernel, np.outer([1, 1, -1], [1, 1, -1]))
 
 
@@ -171,9 +171,9 @@ def test_sign_keeps_parallel_rows_together(device):
     ("inputs", "overlap"),
     [("plain", 1 / 3), ("bias", 1 / 2), ("negated", 1 / 3), ("literals", 1 / 2), ("binary", 1 / 3)],
 )
-def test_input_forms(inputs, overlap, device):
+def test_input_forms(inputs, overlap):
     network = fs.Network(1, sigma_w=1, inputs=inputs)
-    kernel = fs.kernel(network, [[1, -1, 1], [1, -1, -1]], device=device)
+    kernel = fs.kernel(network, [[1, -1, 1], [1, -1, -1]])
     assert kernel[0, 1] == pytest.approx(overlap)
 
 
@@ -192,7 +192,6 @@ def test_a_kernel_too_large_is_refused_but_a_slice_of_it_works():
         (fs.Network(2), {"x": [1, 2]}, "one row per example"),
         (fs.Network(2), {"x2": [[1, 2, 3]]}, "3 columns"),
         (fs.Network(2), {"kind": "ntkk"}, "Did you mean 'ntk'"),
-        (fs.Network(2), {"device": "cude"}, "Did you mean 'cuda'"),
         (fs.Network(2, "sign"), {"kind": "ntk"}, "derivative"),
         (fs.Network(4, recurrent=True), {"kind": "ntk"}, "recurrent"),
         (fs.Network(4, width=8), {}, "width=None"),

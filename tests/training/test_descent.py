@@ -128,7 +128,7 @@ def test_an_epoch_sees_every_row_once_however_it_is_cut(monkeypatch):
     for curve in frozen.history.values():
         np.testing.assert_allclose(curve, curve[0, 0], rtol=1e-6)
     assert whole.score("test_accuracy").value == np.mean(whole.predict(X[:5]) == CLASSES[:5])
-    monkeypatch.setitem(loop.CALL_WORK, "cpu", 1)
+    monkeypatch.setattr(loop, "CALL_WORK", 1)
     np.testing.assert_array_equal(trained(0.05).outputs(X), whole.outputs(X))
 
 

@@ -33,7 +33,7 @@ def test_a_seed_fixes_the_answer_on_any_threads(monkeypatch):
     from funcspace.solvers.training import loop
 
     together = trained(epochs=2, seeds=3)
-    monkeypatch.setitem(loop.MAX_GROUP, "cpu", 1)
+    monkeypatch.setattr(loop, "MAX_GROUP", 1)
     one, two = (trained(epochs=2, seeds=3, threads=threads) for threads in (1, 2))
     np.testing.assert_array_equal(one.outputs(X), two.outputs(X))
     np.testing.assert_allclose(one.outputs(X), together.outputs(X), atol=1e-3)

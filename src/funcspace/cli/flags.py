@@ -141,10 +141,6 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=whole, help="default: all; never changes the answer")
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", choices=("cpu", "cuda"), help="cuda runs on an NVIDIA GPU")
-
-
 def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole, help="one seed gives one answer")
 
@@ -162,9 +158,8 @@ def add_effort(parser: argparse.ArgumentParser) -> None:
 
 
 def effort(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the keywords of a question that `add_effort` and `add_device` provide."""
+    """Return the keywords of a question that `add_effort` provides."""
     given = {"error": args.error, "max_draws": args.max_draws, "executor": args.scheduler}
-    given["device"] = getattr(args, "device", None)
     return {"rng": args.seed, "threads": args.threads} | {
         name: value for name, value in given.items() if value is not None
     }

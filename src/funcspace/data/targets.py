@@ -8,7 +8,6 @@ import numpy as np
 
 from funcspace import checks
 from funcspace.errors import InputError, shown
-from funcspace.runtime.device import on_card, on_host
 
 TASKS = ("auto", "classification", "regression")
 MAX_CLASSES = 5000
@@ -89,7 +88,6 @@ def looks_like_classes(numbers: np.ndarray) -> bool:
 
 def _labels(y: Any) -> np.ndarray:
     """Return finite numbers, booleans, or strings as objects."""
-    y = on_host(y) if on_card(y) else y
     try:
         labels = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
     except ValueError:

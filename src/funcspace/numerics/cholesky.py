@@ -3,50 +3,34 @@
 The size of the matrix alone fixes the tiles, so results repeat bit for bit, and no call into
 BLAS lasts long enough to hold up Ctrl-C. A factor L is the lower triangle of its array. The
 strict upper triangle is never touched, so `restore` can bring the matrix back without a copy.
-Right-hand sides are rows. CuPy arrays take the same steps, in larger tiles on the card.
+Right-hand sides are rows.
 """
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from funcspace.numerics import lapack
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.compiled import compiled
-from funcspace.runtime.device import namespace, on_card
 from funcspace.runtime.runner import IN_ORDER, Runner, spans
 
 TILE = 192  # columns that are finished at a time
 STRIP = 384  # rows in one thread's share of a step
-CARD_TILE, CARD_STRIP = 2048, 8192
-
-
-def _cuts(a: np.ndarray) -> tuple[int, int]:
-    """Return the sizes of a tile and a strip."""
-    return (CARD_TILE, CARD_STRIP) if on_card(a) else (TILE, STRIP)
-
-
-def _library(a: np.ndarray) -> Any:
-    if not on_card(a):
-        return lapack
-    from funcspace.numerics import cuda_lapack
-
-    return cuda_lapack
 
 
 def factor(a: np.ndarray, runner: Runner) -> bool:
     """Overwrite the lower triangle with L, where LLᵀ = a. False if `a` is not positive definite."""
-    size, (side, height) = len(a), _cuts(a)
+    size = len(a)
     with single_threaded_blas(), runner.progress("Factorising") as bar:
-        if not _library(a).potrf(a[:side, :side]):
+        if not lapack.potrf(a[:TILE, :TILE]):
             return False
-        for tile in spans(size, side)[:-1]:
-            ahead = slice(tile.stop, tile.stop + side)
-            strips = [ahead, *(slice(row, row + height) for row in range(ahead.stop, size, height))]
+        for tile in spans(size, TILE)[:-1]:
+            ahead = slice(tile.stop, tile.stop + TILE)
+            strips = [ahead, *(slice(row, row + STRIP) for row in range(ahead.stop, size, STRIP))]
             runner.each(functools.partial(_factor_strip, a, tile), strips)
-            if not _library(a).potrf(a[ahead, ahead]):
+            if not lapack.potrf(a[ahead, ahead]):
                 return False
             done = tile.stop / size
             bar.update(done**2 * (3 - 2 * done))
@@ -56,30 +40,28 @@ def factor(a: np.ndarray, runner: Runner) -> bool:
 def _factor_strip(a: np.ndarray, tile: slice, strip: slice) -> None:
     _forward(a, a[strip], tile)
     if strip.start == tile.stop:  # the next diagonal tile, while other threads finish this column
-        _library(a).syrk(a[strip, strip], a[strip, : tile.stop], -1.0)
+        lapack.syrk(a[strip, strip], a[strip, : tile.stop], -1.0)
 
 
 def restore(a: np.ndarray, diagonal: np.ndarray) -> None:
     """Rebuild a symmetric matrix from its strict upper triangle and a diagonal."""
-    side = _cuts(a)[0]
-    for tile in spans(len(a), side):
-        upper = namespace(a).triu(a[tile, tile], 1)
+    for tile in spans(len(a), TILE):
+        upper = np.triu(a[tile, tile], 1)
         a[tile, tile] = upper + upper.T
-        for start in range(tile.stop, len(a), side):
-            a[start : start + side, tile] = a[tile, start : start + side].T
-    namespace(a).fill_diagonal(a, diagonal)
+        for start in range(tile.stop, len(a), TILE):
+            a[start : start + TILE, tile] = a[tile, start : start + TILE].T
+    np.fill_diagonal(a, diagonal)
 
 
 def solve_lower(
     lower: np.ndarray, rows: np.ndarray, runner: Runner, *, transposed: bool = False
 ) -> np.ndarray:
     """Replace each row v by L⁻¹v, or by L⁻ᵀv if `transposed`, and return `rows`."""
-    side, height = _cuts(lower)
-    tiles = spans(len(lower), side)
+    tiles = spans(len(lower), TILE)
     step, order = (_backward, tiles[::-1]) if transposed else (_forward, tiles)
     runner.each(
         lambda strip: IN_ORDER.each(functools.partial(step, lower, rows[strip]), order),
-        spans(len(rows), height),
+        spans(len(rows), STRIP),
     )
     return rows
 
@@ -91,54 +73,52 @@ def solve(lower: np.ndarray, rows: np.ndarray, runner: Runner) -> np.ndarray:
 
 def _forward(lower: np.ndarray, rows: np.ndarray, tile: slice) -> None:
     if tile.start:
-        _library(rows).gemm(rows[:, tile], rows[:, : tile.start], lower[tile, : tile.start].T, -1.0)
-    _library(rows).trsm(lower[tile, tile], rows[:, tile])
+        lapack.gemm(rows[:, tile], rows[:, : tile.start], lower[tile, : tile.start].T, -1.0)
+    lapack.trsm(lower[tile, tile], rows[:, tile])
 
 
 def _backward(lower: np.ndarray, rows: np.ndarray, tile: slice) -> None:
     if tile.stop < len(lower):
-        _library(rows).gemm(rows[:, tile], rows[:, tile.stop :], lower[tile.stop :, tile], -1.0)
-    _library(rows).trsm(lower[tile, tile], rows[:, tile], transposed=True)
+        lapack.gemm(rows[:, tile], rows[:, tile.stop :], lower[tile.stop :, tile], -1.0)
+    lapack.trsm(lower[tile, tile], rows[:, tile], transposed=True)
 
 
 def inverse_diagonal(lower: np.ndarray, runner: Runner) -> np.ndarray:
     """Return the diagonal of (LLᵀ)⁻¹, for the work of a factorisation and little memory."""
-    xp = namespace(lower)
-    diagonal = xp.empty(len(lower))
+    diagonal = np.empty(len(lower))
 
     def fill(strip: slice) -> None:
         rest = lower[strip.start :, strip.start :]
-        columns = solve_lower(rest, xp.eye(strip.stop - strip.start, len(rest)), IN_ORDER)
-        diagonal[strip] = xp.einsum("ij,ij->i", columns, columns)
+        columns = solve_lower(rest, np.eye(strip.stop - strip.start, len(rest)), IN_ORDER)
+        diagonal[strip] = np.einsum("ij,ij->i", columns, columns)
 
-    runner.each(fill, _identity_strips(lower), "Inverting")
+    runner.each(fill, _identity_strips(len(lower)), "Inverting")
     return diagonal
 
 
 def inverse(lower: np.ndarray, runner: Runner) -> np.ndarray:
     """Return (LLᵀ)⁻¹ as a new symmetric array."""
-    result = namespace(lower).eye(len(lower))
+    result = np.eye(len(lower))
 
     def fill(strip: slice) -> None:
         start = strip.start
         solve(lower[start:, start:], result[strip, start:], IN_ORDER)
 
-    runner.each(fill, _identity_strips(lower), "Inverting")
+    runner.each(fill, _identity_strips(len(lower)), "Inverting")
     restore(result, result.diagonal().copy())
     return result
 
 
-def _identity_strips(lower: np.ndarray) -> list[slice]:
+def _identity_strips(size: int) -> list[slice]:
     """Cut the identity finely enough that little work goes on its zeros."""
-    size, height = len(lower), _cuts(lower)[1]
-    return spans(size, height // (4 if size < 1000 else 2 if size < 4000 else 1))
+    return spans(size, STRIP // 4 if size < 1000 else STRIP // 2 if size < 4000 else STRIP)
 
 
 def product(a: np.ndarray, b: np.ndarray, runner: Runner) -> np.ndarray:
     """Return the matrix product. Either factor may be a transposed view."""
-    result, side = namespace(a).zeros((len(a), b.shape[1])), _cuts(a)[1]
-    blocks = [(i, j) for i in spans(len(a), side) for j in spans(b.shape[1], side)]
-    runner.each(lambda at: _library(a).gemm(result[at], a[at[0]], b[:, at[1]], 1.0), blocks)
+    result = np.zeros((len(a), b.shape[1]))
+    blocks = [(i, j) for i in spans(len(a), STRIP) for j in spans(b.shape[1], STRIP)]
+    runner.each(lambda at: lapack.gemm(result[at], a[at[0]], b[:, at[1]], 1.0), blocks)
     return result
 
 
@@ -149,18 +129,17 @@ def pivoted(a: np.ndarray, tolerance: float, runner: Runner) -> tuple[np.ndarray
     variance is left, so F has as many columns as `a` has rank. F's pivot rows form a lower
     triangle. The lower triangle of `a` is used up.
     """
-    xp, left = namespace(a), a.diagonal().copy()
-    fill_panel = _library(a).fill_panel if on_card(a) else _fill_panel
-    floor, pivots, rank = tolerance * left, xp.empty(len(a), np.intp), 0
-    panels = [xp.zeros((len(a), 0))]
+    left = a.diagonal().copy()
+    floor, pivots, rank = tolerance * left, np.empty(len(a), np.intp), 0
+    panels = [np.zeros((len(a), 0))]
     while (left > floor).any():
-        panel = xp.zeros((min(len(a), TILE // 3 if len(a) < 2000 or on_card(a) else TILE), len(a)))
-        count = fill_panel(panel, a, left, floor, pivots, rank)
-        panels.append(xp.ascontiguousarray(panel[:count].T))
+        panel = np.zeros((min(len(a), TILE // 3 if len(a) < 2000 else TILE), len(a)))
+        count = _fill_panel(panel, a, left, floor, pivots, rank)
+        panels.append(np.ascontiguousarray(panel[:count].T))
         rank += count
         if (left > floor).any():
-            runner.each(functools.partial(_downdate, a, panels[-1]), spans(len(a), _cuts(a)[0]))
-    return xp.hstack(panels), pivots[:rank]
+            runner.each(functools.partial(_downdate, a, panels[-1]), spans(len(a), TILE))
+    return np.hstack(panels), pivots[:rank]
 
 
 @compiled
@@ -194,5 +173,5 @@ def _fill_panel(
 
 
 def _downdate(a: np.ndarray, columns: np.ndarray, strip: slice) -> None:
-    _library(a).gemm(a[strip, : strip.start], columns[strip], columns[: strip.start].T, -1.0)
-    _library(a).syrk(a[strip, strip], columns[strip], -1.0)
+    lapack.gemm(a[strip, : strip.start], columns[strip], columns[: strip.start].T, -1.0)
+    lapack.syrk(a[strip, strip], columns[strip], -1.0)

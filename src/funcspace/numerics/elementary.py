@@ -1,6 +1,6 @@
 """Elementary functions that let a formula be written once.
 
-Called from Python, each takes numbers, the arrays of NumPy, CuPy or JAX, or mpmath numbers.
+Called from Python, each takes numbers, the arrays of NumPy or JAX, or mpmath numbers.
 In a compiled loop it takes float32 or float64, keeps that type, and vectorises.
 """
 
@@ -17,14 +17,12 @@ from funcspace.numerics import fits, vector
 from funcspace.runtime.compiled import OPTIONS, inlined
 
 
-def _compiles_as(cpu: Callable[..., Any], gpu: Callable[..., Any] | None = None) -> Any:
-    """Give a function its forms for compiled loops. They must name their arguments as it does."""
+def _compiles_as(form: Callable[..., Any]) -> Any:
+    """Give a function its form for compiled loops, which must name its arguments as it does."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        for target, form in (("cpu", cpu), ("cuda", gpu or cpu)):
-            choose = functools.wraps(function)(lambda *args, form=form: form)
-            options = OPTIONS | {"forceinline": True}
-            overload(function, target=target, jit_options=options, strict=False)(choose)
+        choose = functools.wraps(function)(lambda *args: form)
+        overload(function, jit_options=OPTIONS | {"forceinline": True}, strict=False)(choose)
         return function
 
     return register
@@ -35,7 +33,7 @@ def _is_mpmath(x: Any) -> bool:
 
 
 def _library(x: Any) -> Any:
-    """Return the module that holds functions for x. CuPy's arrays answer to NumPy's."""
+    """Return the module that holds functions for x."""
     if _is_mpmath(x):
         return x.context
     return x.__array_namespace__() if "jax" in type(x).__module__ else np
@@ -65,24 +63,24 @@ def sqrt(x: Any) -> Any:
     return _library(x).sqrt(x)
 
 
-@_compiles_as(vector.exp, lambda x: math.exp(x))
+@_compiles_as(vector.exp)
 def exp(x: Any) -> Any:
     """Return e^x. Compiled loops clip x to ±708 (float32: ±87), so it is never 0 or inf."""
     return _library(x).exp(x)
 
 
-@_compiles_as(vector.log, lambda x: math.log(x))
+@_compiles_as(vector.log)
 def log(x: Any) -> Any:
     """Return log x. Compiled loops need a positive, finite and normal x."""
     return _library(x).log(x)
 
 
-@_compiles_as(vector.tanh, lambda x: math.tanh(x))
+@_compiles_as(vector.tanh)
 def tanh(x: Any) -> Any:
     return _library(x).tanh(x)
 
 
-@_compiles_as(vector.erf, lambda x: math.erf(x))
+@_compiles_as(vector.erf)
 def erf(x: Any) -> Any:
     if _is_mpmath(x):
         return x.context.erf(x)
@@ -93,7 +91,7 @@ def erf(x: Any) -> Any:
     return special.erf(x)
 
 
-@_compiles_as(vector.arctan2, lambda y, x: math.atan2(y, x))
+@_compiles_as(vector.arctan2)
 def arctan2(y: Any, x: Any) -> Any:
     """Return the angle of (x, y), for x > 0."""
     return _library(x).atan2(y, x)

@@ -73,15 +73,6 @@ def checked_rows(machine: Network | Circuit, **tables: Any) -> list[np.ndarray]:
     return arrays if spins else [1 - 2 * array for array in arrays]
 
 
-def require_infinite_on_card(machine: Network | Circuit, device: str, question: str) -> None:
-    """Refuse the GPU for a machine that only the CPU's solvers take."""
-    if device == "cuda" and not (isinstance(machine, Network) and machine.is_gaussian):
-        raise InputError(
-            f"With device='cuda', {question} takes infinitely wide networks. "
-            "Use device='cpu' for this machine."
-        )
-
-
 def warn_if_unconverged(answers: Iterable[Any]) -> None:
     """Warn the caller of a question, once, if an estimate or a law missed the error asked for."""
     missed = next((answer for answer in answers if not answer.converged), None)

@@ -38,7 +38,6 @@ def bound(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
 ) -> Bound:
     """Return the PAC-Bayes bound on the test error of two-class labels.
 
@@ -63,9 +62,7 @@ def bound(
     wanted = DEFAULT_ERROR if error is None else checks.positive("error", error)
     log_error = min(wanted * max(len(rows) - 1, 1), MAX_LOG_ERROR)
     effort = {"max_draws": max_draws, "rng": rng, "threads": threads, "executor": executor}
-    log_p = log_probability(
-        machine, targets.bits(), x, depths=None, error=log_error, device=device, **effort
-    )
+    log_p = log_probability(machine, targets.bits(), x, depths=None, error=log_error, **effort)
     return pac_bayes(log_p, len(rows), delta)
 
 

@@ -16,7 +16,6 @@ from funcspace.questions.predict import Outputs
 from funcspace.questions.prediction import LeaveOneOut
 from funcspace.questions.ranking import Ranked
 from funcspace.questions.routes import by_depth
-from funcspace.runtime.device import checked_device, on_host
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.gaussian_process.examples import Examples
@@ -70,7 +69,7 @@ class GaussianEvidence:
         self._scaled = scaled
         self.x, self._beta, self._outputs = x, beta, Outputs(targets, standardize=True)
         self._examples = Examples.merged(x, self._outputs.matrix)
-        require_room(len(self._examples.x), device=checked_device(None, x))
+        require_room(len(self._examples.x))
         form = "standardised targets" if targets.classes is None else "centred one-hot labels"
         noise = "fitted" if beta is None else f"= {beta:g}"
         self.name = f"the Gaussian evidence of {form}, with beta {noise}"
@@ -110,7 +109,7 @@ class GaussianEvidence:
 
     def _exact(self, network: Network, process: Process) -> Ranked:
         (evidence, beta), outputs = self._fitted(process), self._outputs
-        predicted = outputs.means(outputs.matrix - on_host(process.leave_one_out(beta)))
+        predicted = outputs.means(outputs.matrix - process.leave_one_out(beta))
         return Ranked(network, evidence, beta, LeaveOneOut.of(predicted, outputs.targets).error)
 
     def _sampled(self, network: Network, effort: Effort) -> Ranked:
@@ -132,10 +131,10 @@ Criterion = LabelEvidence | GaussianEvidence
 
 
 def chosen_criterion(
-    x: Any, y: Any, task: str, measure: str, beta: float | None, xp: Any = np
+    x: Any, y: Any, task: str, measure: str, beta: float | None
 ) -> tuple[Criterion, list[str]]:
     """Check the data, and return the evidence that suits it with any reason worth a note."""
-    rows = xp.asarray(checks.rows("x", x))
+    rows = checks.rows("x", x)
     targets = Targets.checked(y, len(rows), task)
     checks.choice("measure", measure, MEASURES)
     beta = None if beta is None else checks.positive("beta", beta, infinite=True)

@@ -9,9 +9,8 @@ from funcspace import checks
 from funcspace.errors import InputError
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_depths, checked_network, checked_rows
-from funcspace.runtime.device import checked_device, on_card, on_host
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.kernels.matrix import kernels, require_room
+from funcspace.solvers.kernels.matrix import kernels
 
 
 def kernel(
@@ -22,7 +21,6 @@ def kernel(
     *,
     depths: Iterable[int] | None = None,
     threads: int | None = None,
-    device: str | None = None,
 ) -> np.ndarray:
     """Return the covariance of the output field between the rows of x and those of x2.
 
@@ -33,7 +31,6 @@ def kernel(
             ("nngp", "ntk") gives both, along a first axis, for little more than the cost of one.
         depths: Give one matrix per depth, along the axis before the rows.
         threads: By default, all. They never change the answer.
-        device: "cpu" or "cuda"; by default, where the rows are. The result goes where they are.
     """
     network = checked_network(machine, "kernel")
     many = isinstance(kind, list | tuple) and len(kind) > 0
@@ -44,13 +41,8 @@ def kernel(
     _check_width(network, max(wanted))
     if 0 in wanted and "ntk" in kinds:
         raise InputError("Depth 0 has no weights, and so no tangent kernel. Start from depth 1.")
-    runner = Runner(threads, device=checked_device(device, x, x2))
     rows = checked_rows(network, **({"x": x} if x2 is None or x2 is x else {"x": x, "x2": x2}))
-    to_host = runner.device == "cuda" and not any(map(on_card, rows))
-    if to_host:
-        require_room(len(kinds) * len(wanted), len(rows[0]), len(rows[-1]))
-    result = _at_depths(network, rows, wanted, kinds, runner)
-    result = on_host(result) if to_host else result
+    result = _at_depths(network, rows, wanted, kinds, Runner(threads))
     return result[slice(None) if many else 0, 0 if depths is None else slice(None)]
 
 

@@ -16,11 +16,9 @@ from funcspace.questions.arguments import (
     checked_depths,
     checked_machine,
     checked_rows,
-    require_infinite_on_card,
     warn_if_unconverged,
 )
 from funcspace.questions.routes import by_depth
-from funcspace.runtime.device import checked_device
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
 
@@ -45,7 +43,6 @@ def log_probability(  # type: ignore[misc]
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
 ) -> Estimate | list[Estimate]:
     """Return the natural logarithm of the probability that the machine computes f.
 
@@ -59,11 +56,10 @@ def log_probability(  # type: ignore[misc]
         error: The standard error to reach, in nats; by default 0.01 up to 1,024 patterns and 0.05
             above. A machine that must be drawn, such as a finite one, has 0.01 up to 32 patterns
             and 0.1 above.
-        device: "cpu" or "cuda"; by default, where `x` is.
 
     The other keywords are those of `distribution`.
     """
-    effort = Effort.checked(error, max_draws, rng, threads, executor, checked_device(device, x))
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     answers = [row[0] for row in _solve(machine, [f], x, n, depths, effort)]
     warn_if_unconverged(answers)
     return answers[0] if depths is None else answers
@@ -81,7 +77,6 @@ def log_probabilities(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
 ) -> list[Any]:
     """Return `log_probability` for each function, sharing the work between them.
 
@@ -89,7 +84,7 @@ def log_probabilities(
     """
     if isinstance(functions, str) or not isinstance(functions, Iterable):
         raise InputError(f"functions must be a list of functions, got {shown(functions)}.")
-    effort = Effort.checked(error, max_draws, rng, threads, executor, checked_device(device, x))
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     answers = _solve(machine, list(functions), x, n, depths, effort)
     warn_if_unconverged(estimate for row in answers for estimate in row)
     return answers[0] if depths is None else answers
@@ -99,7 +94,6 @@ def _solve(
     machine: Any, functions: list[Any], x: Any, n: int | None, depths: Any, effort: Effort
 ) -> list[list[Estimate]]:
     wanted = checked_depths(checked_machine(machine), depths)
-    require_infinite_on_card(machine, effort.runner.device, "log_probability")
     if not functions:
         return [[] for _ in wanted]
     if x is not None and n is not None:

@@ -9,14 +9,8 @@ from funcspace import checks
 from funcspace.data.targets import Targets
 from funcspace.errors import InputError, shown
 from funcspace.machines.network import Network
-from funcspace.questions.arguments import (
-    checked_network,
-    checked_rows,
-    require_infinite_on_card,
-    warn_if_unconverged,
-)
+from funcspace.questions.arguments import checked_network, checked_rows, warn_if_unconverged
 from funcspace.questions.prediction import LeaveOneOut, Prediction
-from funcspace.runtime.device import checked_device, namespace, on_card, on_host
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner
 from funcspace.runtime.streams import Seed
@@ -44,7 +38,6 @@ def predict(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
 ) -> Prediction:
     """Return the mean and variance of the network's noiseless output on each test row.
 
@@ -61,13 +54,9 @@ def predict(
         leave_one_out: Also predict each training row from all the others, exactly.
         layer_kernels: At finite width, also give each hidden layer's prior and posterior kernel.
         error, max_draws, rng: For finite width, which samples; `error` is that of the means.
-        device: "cpu" or "cuda"; by default, where x is. Means and variances go where x_test is.
     """
     network = checked_predictor(machine, kind)
-    effort = Effort.checked(
-        error, max_draws, rng, threads, executor, checked_device(device, x, x_test)
-    )
-    require_infinite_on_card(network, effort.runner.device, "predict")
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     leave_one_out = checks.flag("leave_one_out", leave_one_out) or x_test is None
     if x_test is None:
         (rows,) = checked_rows(network, x=x)
@@ -111,13 +100,11 @@ class Outputs:
         self.matrix = (targets.matrix() - self.centre) / self.scale
 
     def means(self, fitted: np.ndarray) -> np.ndarray:
-        return self.spreads(fitted + namespace(fitted).asarray(self.centre / self.scale))
+        return self.spreads(fitted + self.centre / self.scale)
 
     def spreads(self, fitted: np.ndarray, power: int = 1) -> np.ndarray:
         """Convert standard deviations, or variances if `power` is 2; one column serves for all."""
-        values = fitted * namespace(fitted).asarray(
-            np.ones(self.matrix.shape[1]) * self.scale**power
-        )
+        values = fitted * np.ones(self.matrix.shape[1]) * self.scale**power
         single = self.targets.classes is None and self.targets.values.ndim == 1
         return values[:, 0] if single else values
 
@@ -157,8 +144,6 @@ class Fit:
     def predict(self, x_test: np.ndarray, *, variance: bool = True) -> Prediction:
         outputs = self._outputs
         means, variances = self._predictor.predict(x_test, self.beta, variance=variance)
-        if not on_card(x_test):
-            means, variances = on_host(means), on_host(variances) if variance else None
         return Prediction(
             outputs.means(means),
             outputs.spreads(self._gain * variances[:, None], 2) if variance else None,
@@ -171,7 +156,7 @@ class Fit:
 
     def leave_one_out(self) -> LeaveOneOut:
         outputs = self._outputs
-        residuals = on_host(self._predictor.process.leave_one_out(self.beta))
+        residuals = self._predictor.process.leave_one_out(self.beta)
         return LeaveOneOut.of(outputs.means(outputs.matrix - residuals), outputs.targets)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from funcspace.data.targets import Targets
 from funcspace.errors import InputError
 from funcspace.estimate import Kind
-from funcspace.runtime.device import on_host
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,7 +69,7 @@ class Prediction:
     @property
     def labels(self) -> np.ndarray | None:
         """The class with the largest mean in each row; None for regression."""
-        return None if self.classes is None else self.classes[on_host(self.mean.argmax(axis=1))]
+        return None if self.classes is None else self.classes[self.mean.argmax(axis=1)]
 
     def probabilities(self) -> np.ndarray:
         """Return the chance that each class has the largest noisy output, a row per test row."""
@@ -80,8 +79,8 @@ class Prediction:
 
         count = len(self.classes)
         # Centred outputs sum to zero. Their differences are those of wider, independent ones.
-        variance = (on_host(self.variance) + self.noise).mean(axis=1) * count / max(count - 1, 1)
-        scores = on_host(self.mean) / np.sqrt(variance.clip(1e-200))[:, None]
+        variance = (self.variance + self.noise).mean(axis=1) * count / max(count - 1, 1)
+        scores = self.mean / np.sqrt(variance.clip(1e-200))[:, None]
         scores -= scores.max(axis=1, keepdims=True)
         chances = np.zeros_like(scores)
         for level in np.arange(-6, 8.1, 0.25):  # the largest output, by the trapezoid rule
@@ -98,7 +97,7 @@ class Prediction:
             return float((self.labels != truth.classes[truth.values].astype(object)).mean())
         if truth.values.size != self.mean.size:
             raise InputError(f"y_test has shape {truth.values.shape}, not {self.mean.shape}.")
-        return _root_mean_square(on_host(self.mean) - truth.values.reshape(self.mean.shape))
+        return _root_mean_square(self.mean - truth.values.reshape(self.mean.shape))
 
     def to_dict(self) -> dict[str, Any]:
         names = ["mean", "variance", "noise", "beta", "method", "kind", "note", "converged"]

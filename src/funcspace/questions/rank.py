@@ -5,12 +5,11 @@ from typing import Any
 
 from funcspace import checks
 from funcspace.errors import InputError
-from funcspace.questions.arguments import require_infinite_on_card, warn_if_unconverged
+from funcspace.questions.arguments import warn_if_unconverged
 from funcspace.questions.criteria import Criterion, chosen_criterion
 from funcspace.questions.grids import by_family, checked_machines
 from funcspace.questions.ranking import Ranked, Ranking, placed
 from funcspace.questions.tune import checked_tunable, tuned
-from funcspace.runtime.device import checked_device
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
 from funcspace.solvers.kernels.layers import VarianceError
@@ -35,7 +34,6 @@ def rank(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
 ) -> Ranking:
     """Return the machines in order of their evidence on rows x with targets y.
 
@@ -52,13 +50,11 @@ def rank(
         tune: First fit each machine's sigma_w and sigma_b by evidence.
         error: The standard error of each sampled evidence. By default it is 0.3 nat, and 0.1 for
             the machines that might be first.
-        device: "cpu" or "cuda"; by default, where x is.
     """
     listed = checked_machines(machines)
-    effort = Effort.checked(error, max_draws, rng, threads, executor, checked_device(device, x))
-    criterion, notes = chosen_criterion(x, y, task, measure, beta, effort.runner.xp)
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
+    criterion, notes = chosen_criterion(x, y, task, measure, beta)
     for machine in listed:
-        require_infinite_on_card(machine, effort.runner.device, "rank")
         criterion.check(checked_tunable(machine) if checks.flag("tune", tune) else machine)
     if tune:
         # Machines that differ only in what is tuned would climb to the same place.

@@ -17,7 +17,6 @@ from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_machine, checked_rows
 from funcspace.questions.count_files import Origin
 from funcspace.questions.counts import Counts
-from funcspace.runtime.device import checked_device, on_card, on_host
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.streams import Seed
@@ -42,7 +41,6 @@ def sample(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
     keep_partial: bool = False,
 ) -> Counts:
     """Draw machines and count the functions that they compute.
@@ -58,27 +56,18 @@ def sample(
         x: Evaluate on these rows, in place of `n`.
         error: In place of `draws`: the standard error that no probability may exceed.
         threads: By default all, but one for a user's model, which may not be safe to share.
-        device: "cuda" draws and counts finite networks on the GPU; by default, where `x` is.
         keep_partial: On Ctrl-C, return what has been drawn, marked as `interrupted`.
 
     The other keywords are those of `distribution`.
     """
     is_model = _is_model(machine)
-    device = checked_device(device, x)
     n, rows = _patterns(None if is_model else machine, n, x)
     threads = 1 if is_model and threads is None else threads
-    effort = Effort.checked(error, max_draws, rng, threads, executor, device)
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
     is_default = draws is None and error is None and max_draws is None
     draws, key = _checked_draws(draws, effort), effort.streams.words(1)[0]
     where = n, rows.copy() if n is None else None
-    if device == "cuda":
-        from funcspace.solvers.sampling.cuda_counting import CudaCounts
-
-        drawn = CudaCounts(machine, rows)
-        origin = _origin(machine, where, drawn.sampler, key)
-        stop = _finish(functools.partial(drawn.draw, key, draws, effort.runner), keep_partial)
-        tally = drawn.tally()
-    elif callable(machine):
+    if callable(machine):
         name = getattr(machine, "__name__", type(machine).__name__)
         origin = Origin(None, f"The model {name}.", *where, len(rows), "own model", (f"{key:x}",))
         found = ModelCounts(len(rows))
@@ -90,7 +79,9 @@ def sample(
         sampler = sampler_for(machine, rows, n, effort.runner)
         if is_default:
             _check_default(sampler)
-        origin = _origin(machine, where, sampler, key)
+        origin = Origin(
+            machine, machine.describe(), *where, sampler.free_bits, sampler.method, (f"{key:x}",)
+        )
         tally, span = new_tally(sampler, draws), slice(0, draws)
         draw = functools.partial(count_into, tally, sampler, key, span, effort.runner, "Drawing")
         stop = _finish(draw, keep_partial)
@@ -107,11 +98,6 @@ def _check_default(sampler: Sampler) -> None:
             f"This machine is too costly for the default of {DEFAULT_DRAWS:,} draws. Say how many "
             f"to take, starting from draws={few}, or use a smaller machine or infinite width."
         )
-
-
-def _origin(machine: Any, where: tuple[Any, Any], sampler: Sampler, key: np.uint64) -> Origin:
-    seeds = (f"{key:x}",)
-    return Origin(machine, machine.describe(), *where, sampler.free_bits, sampler.method, seeds)
 
 
 _NEVER_NEGATIVE = (
@@ -155,7 +141,6 @@ def _patterns(machine: Any, n: Any, x: Any) -> tuple[int | None, np.ndarray]:
     if (n is None) == (x is None):
         raise InputError("Give either n, for all patterns of n variables, or x, for given rows.")
     if x is not None:
-        x = on_host(x) if on_card(x) else x  # the planning is done here
         return None, checks.rows("x", x) if machine is None else checked_rows(machine, x=x)[0]
     if np.ndim(n) > 0:
         raise InputError(f"n must be a whole number, got {shown(n)}. Give rows as x=.")

@@ -123,7 +123,7 @@ def train(
 
 
 def _require_jax() -> None:
-    # JAX would otherwise take most of a GPU's memory, and leave none for the other questions.
+    # JAX would otherwise take most of a GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         import jax  # noqa: F401

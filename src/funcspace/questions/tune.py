@@ -8,7 +8,6 @@ from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network, warn_if_unconverged
 from funcspace.questions.criteria import Criterion, LabelEvidence, chosen_criterion, noted
 from funcspace.questions.ranking import Ranked
-from funcspace.runtime.device import checked_device
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
 from funcspace.solvers.selection import SEARCH_ERROR, best_scales
@@ -30,7 +29,6 @@ def tune(
     rng: Seed = None,
     threads: int | None = None,
     executor: Any = None,
-    device: str | None = None,
 ) -> Ranked:
     """Fit a network's sigma_w, sigma_b and beta by evidence: `machine, evidence = tune(...)`.
 
@@ -38,8 +36,8 @@ def tune(
     does not hold for it.
     """
     network = checked_tunable(machine)
-    effort = Effort.checked(error, max_draws, rng, threads, executor, checked_device(device, x))
-    criterion, _ = chosen_criterion(x, y, task, measure, beta, effort.runner.xp)
+    effort = Effort.checked(error, max_draws, rng, threads, executor)
+    criterion, _ = chosen_criterion(x, y, task, measure, beta)
     criterion.check(network)
     answer = tuned(network, criterion, effort)
     warn_if_unconverged([answer.evidence])

@@ -39,7 +39,7 @@ def borrowing(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Let compiled loops inline a function, on the CPU or GPU. It stays plain Python otherwise."""
+    """Let compiled loops inline a function. It stays plain Python otherwise."""
     _modules_with_compiled_code.add(function.__module__)
     return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
 

@@ -25,19 +25,14 @@ class Effort:
         rng: Seed = None,
         threads: int | None = None,
         executor: Any = None,
-        device: str = "cpu",
     ) -> Self:
         """Check a question's arguments of the same names."""
         return cls(
             None if error is None else checks.positive("error", error),
             None if max_draws is None else checks.integer("max_draws", max_draws, 1, 10**15),
             Streams.from_rng(rng),
-            Runner(threads, executor, device),
+            Runner(threads, executor),
         )
-
-    def on_cpu(self) -> "Effort":
-        """Return the effort for the steps that stay on the processor, whatever the device."""
-        return dataclasses.replace(self, runner=self.runner.on_cpu())
 
     def part(self, *path: int, error: float | None = None) -> "Effort":
         """Return the effort for a part of the work: its own streams, and perhaps its own error."""

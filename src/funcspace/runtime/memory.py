@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from funcspace.errors import InputError
-from funcspace.runtime.device import free_on_card
 
 ALWAYS_FITS = 64 * 2**20
 # A container's or batch job's limit, under control groups of version 2 and 1.
@@ -27,16 +26,11 @@ def available_bytes() -> int:
     return max(0, min(room))
 
 
-def require_memory(
-    needed: float, what: str, way_out: Callable[[int], str], device: str = "cpu"
-) -> None:
+def require_memory(needed: float, what: str, way_out: Callable[[int], str]) -> None:
     """Refuse `what` unless `needed` bytes are free; `way_out(free)` says what would fit."""
-    where, measure = (
-        ("GPU memory", free_on_card) if device == "cuda" else ("memory", available_bytes)
-    )
-    if needed > ALWAYS_FITS and needed > (free := measure()):
+    if needed > ALWAYS_FITS and needed > (free := available_bytes()):
         raise InputError(
-            f"{what} needs {in_words(needed)} of {where}, but {in_words(free)} is free. "
+            f"{what} needs {in_words(needed)} of memory, but {in_words(free)} is free. "
             + way_out(free)
         )
 

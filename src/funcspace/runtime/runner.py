@@ -10,13 +10,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, S
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
 from funcspace import checks
-from funcspace.errors import InputError
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.cluster import Cluster, cluster_of
-from funcspace.runtime.device import cupy
 from funcspace.runtime.progress import Progress
 
 Block = TypeVar("Block")
@@ -64,32 +60,14 @@ class Runner:
 
     A block should take 5 ms to 0.3 s, since Ctrl-C waits for it. A block may itself use a
     runner, whose blocks then run in place, with a check for Ctrl-C between them.
-
-    Attributes:
-        device: "cpu", or "cuda" if solvers should keep their large arrays on the card. Blocks
-            then run one after another, since each fills the card.
     """
 
-    def __init__(
-        self, threads: int | None = None, executor: Any = None, device: str = "cpu"
-    ) -> None:
+    def __init__(self, threads: int | None = None, executor: Any = None) -> None:
         self.threads = checks.integer(
             "threads", available_threads() if threads is None else threads, 1, MAX_THREADS
         )
-        if executor is not None and device == "cuda":
-            raise InputError("device='cuda' runs on this machine's card. Leave out the executor.")
         self.cluster = None if executor is None else cluster_of(executor)
-        self.device = device
         self._showing_progress = False
-
-    @property
-    def xp(self) -> Any:
-        """The module that makes arrays on the device: NumPy or CuPy."""
-        return cupy() if self.device == "cuda" else np
-
-    def on_cpu(self) -> "Runner":
-        """Return a runner for the steps that stay on the processor, whatever the device."""
-        return self if self.device == "cpu" else Runner(self.threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (1,)  # sent along with a block, it runs inner blocks in place
@@ -142,7 +120,7 @@ class Runner:
             return _in_place(task, blocks)
         if cluster is not None:
             return cluster.map(functools.partial(_run_block, task, ()), blocks, total)
-        if self.threads > 1 and total != 1 and self.device != "cuda":
+        if self.threads > 1 and total != 1:
             return _on_threads(task, blocks, self.threads)
         if _context.keeper is not None and total != 1:  # as on threads, keep no inner blocks
             task = functools.partial(_run_block, task, _context.stops)

@@ -19,7 +19,7 @@ from funcspace.estimate import Estimate
 Answer = dict[str, Any]
 
 SET_BY_SWEEP = ("depths", "rng", "threads", "executor")
-LEFT_OUT = ("device", "metrics", "checkpoint", "layer_kernels", "keep_partial")
+LEFT_OUT = ("metrics", "checkpoint", "layer_kernels", "keep_partial")
 MAX_TOP = 10_000
 # The dimensions of a `value` that is an array.
 INNER_AXES = {"spectrum": ["degree"], "overlaps": ["distance"], "kernel": ["row", "column"]}

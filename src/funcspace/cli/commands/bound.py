@@ -14,7 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="if the machine is the best of a fixed list, the length of that list")  # fmt: skip
     data_flags.add_data(parser)
     flags.add_effort(parser)
-    flags.add_device(parser)
     flags.add_machine(parser)
 
 

@@ -19,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE.npy", help="save the result for numpy.load")
     flags.add_depths(parser)
     flags.add_threads(parser)
-    flags.add_device(parser)
     flags.add_machine(parser)
     data_flags.add_data(parser, typed="x")
 
@@ -36,9 +35,7 @@ def run(args: argparse.Namespace) -> Output:
     where, notes = data_flags.patterns(args)
     x = where["x"] if "x" in where else spin_patterns(checks.integer("n", args.n, 1, MAX_VARIABLES))
     depths = args.depths or [machine.depth]
-    matrices = fs.kernel(
-        machine, x, args.x2, args.kind, depths=depths, threads=args.threads, device=args.device
-    )
+    matrices = fs.kernel(machine, x, args.x2, args.kind, depths=depths, threads=args.threads)
     result = matrices if args.depths else matrices[0]
     if args.out:
         with replacing(args.out) as file:

@@ -16,7 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_variables(parser, required=False)
     flags.add_depths(parser)
     flags.add_effort(parser)
-    flags.add_device(parser)
     flags.add_machine(parser)
     data_flags.add_data(parser)
 

@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw the layer kernels")
     data_flags.add_data(parser, typed="x y x-test", test=True)
     flags.add_effort(parser)
-    flags.add_device(parser)
     flags.add_machine(parser)
 
 

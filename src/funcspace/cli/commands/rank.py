@@ -33,7 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--recurrent", nargs="?", const=True, type=flags.recurrent, metavar="hidden",
         help="share one draw between layers; 'hidden' leaves out the readout")  # fmt: skip
     flags.add_effort(parser)
-    flags.add_device(parser)
 
 
 def run(args: argparse.Namespace) -> Output:

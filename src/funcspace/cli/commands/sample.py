@@ -28,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--load", action="extend", nargs="+", metavar="FILE.npz",
         help="merge saved counts; with --draws, draw that many more")  # fmt: skip
     flags.add_effort(parser)
-    flags.add_device(parser)
     flags.add_machine(parser)
     data_flags.add_data(parser, typed="x")
 

@@ -12,7 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     data_flags.add_measure(parser)
     data_flags.add_data(parser)
     flags.add_effort(parser)
-    flags.add_device(parser)
     flags.add_machine(parser)
 
 

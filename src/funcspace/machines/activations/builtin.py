@@ -2,7 +2,7 @@
 
 Each is a named tuple of one parameter, so a compiled loop takes it as an argument and is
 specialised for it. The methods use only arithmetic and `elementary`, so the same lines serve
-compiled loops, the GPU, array libraries and mpmath. Two of one parameter compare equal, as tuples
+compiled loops, array libraries and mpmath. Two of one parameter compare equal, as tuples
 do: use the network, not its activation, as a key.
 
 Every activation has `traits`, `value(x)` and its derivative `slope(x)`. For its Gaussian moments,
@@ -234,8 +234,8 @@ BUILT_IN: dict[str, Any] = {
 }
 
 
-def expose_methods(register: Any) -> None:
-    """Let compiled code call activations' methods, given a compiler's `overload_method`."""
+def _expose_methods() -> None:
+    """Let compiled code call activations' methods."""
     pickers = {
         "value": lambda self, x: self.instance_class.value,
         "slope": lambda self, x: self.instance_class.slope,
@@ -244,7 +244,7 @@ def expose_methods(register: Any) -> None:
     }
     options = OPTIONS | {"forceinline": True}
     for name, pick in pickers.items():
-        register(types.BaseNamedTuple, name, jit_options=options, strict=False)(pick)
+        overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(pick)
 
 
-expose_methods(overload_method)
+_expose_methods()

@@ -7,9 +7,10 @@ orthogonal, so the noise stays white, and the contrasts hold nothing but noise.
 import dataclasses
 from typing import Any, Self
 
+import numpy as np
+
 from funcspace.errors import InputError
 from funcspace.numerics.distinct import distinct_rows
-from funcspace.runtime.device import namespace
 from funcspace.runtime.runner import spans
 
 
@@ -34,14 +35,13 @@ class Examples:
     @classmethod
     def merged(cls, x: Any, y: Any) -> Self:
         """Merge the equal rows of x; y has shape (rows, outputs)."""
-        xp = namespace(x)
-        y, (first, group) = xp.asarray(y), distinct_rows(x)
+        y, (first, group) = np.asarray(y), distinct_rows(x)
         if len(first) == len(x):
-            return cls(x, y, group, xp.ones(len(x)), xp.zeros_like(y))
-        counts = xp.bincount(group)
+            return cls(x, y, group, np.ones(len(x)), np.zeros_like(y))
+        counts = np.bincount(group)
         offsets = y - y[first][group]  # so that equal targets leave a scatter of exactly 0
-        shifts = xp.stack([xp.bincount(group, column) / counts for column in offsets.T], axis=1)
-        roots = xp.sqrt(counts)
+        shifts = np.stack([np.bincount(group, column) / counts for column in offsets.T], axis=1)
+        roots = np.sqrt(counts)
         return cls(
             x[first], (y[first] + shifts) * roots[:, None], group, roots, offsets - shifts[group]
         )

@@ -7,8 +7,9 @@ of test rows with training rows, and is used up by the methods that take it.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from funcspace.numerics import cholesky
-from funcspace.runtime.device import namespace
 from funcspace.runtime.runner import Runner
 
 
@@ -93,14 +94,14 @@ class LowRank:
         return cholesky.product(solved, self._features.T, self._runner)
 
     def precision(self) -> Precision:
-        xp, runner = namespace(self._y), self._runner
+        runner = self._runner
         plain = self._gram_factor(0.0)
         dual = cholesky.solve(plain, self._features.copy(), runner)  # the pseudo-inverse of Fᵀ
         ridge = cholesky.solve(self._lower, self._features.copy(), runner)
-        null = 1 - xp.einsum("ij,ij->i", dual, self._features)
+        null = 1 - np.einsum("ij,ij->i", dual, self._features)
         redundant = null > 1e-9  # other rows have no part in the null space, but for rounding
         return Precision(
-            xp.einsum("ij,ij->i", dual, ridge),
+            np.einsum("ij,ij->i", dual, ridge),
             cholesky.product(dual, self._w, runner),
             null * redundant,
             self._regression(plain, 0.0)[1] * redundant[:, None],
@@ -108,14 +109,14 @@ class LowRank:
 
     def _gram_factor(self, noise: float) -> Any:
         gram = cholesky.product(self._features.T, self._features, self._runner)
-        namespace(gram).fill_diagonal(gram, gram.diagonal() + noise)
+        np.fill_diagonal(gram, gram.diagonal() + noise)
         if not cholesky.factor(gram, self._runner):
             raise FloatingPointError("The kernel's features are not independent.")
         return gram
 
     def _regression(self, lower: Any, noise: float) -> tuple[Any, Any]:
         """Return the coefficients and the residual, refined once to undo the normal equations."""
-        w, residual = namespace(lower).zeros((len(lower), self._y.shape[1])), self._y
+        w, residual = np.zeros((len(lower), self._y.shape[1])), self._y
         for _ in range(2):
             gradient = cholesky.product(residual.T, self._features, self._runner) - noise * w.T
             w = w + cholesky.solve(lower, gradient.copy(), self._runner).T
@@ -127,8 +128,8 @@ class LowRank:
 
 
 def _squares(rows: Any) -> Any:
-    return namespace(rows).einsum("ij,ij->i", rows, rows)
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 def _log_det(lower: Any) -> float:
-    return 2 * float(namespace(lower).log(lower.diagonal()).sum())
+    return 2 * float(np.log(lower.diagonal()).sum())

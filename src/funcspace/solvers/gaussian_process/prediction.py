@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from funcspace.machines.network import Network
 from funcspace.numerics import cholesky
-from funcspace.runtime.device import namespace
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.process import Process, require_room
@@ -24,33 +25,31 @@ class Predictor:
 
     def __init__(self, network: Network, x: Any, y: Any, kind: str, runner: Runner) -> None:
         self._network, self._kind, self._runner = network, kind, runner
-        self._examples = examples = Examples.merged(runner.xp.asarray(x), y)
+        self._examples = examples = Examples.merged(x, y)
         self._kinds = ("nngp",) if kind == "nngp" else ("nngp", "ntk")
-        require_room(len(examples.x), len(self._kinds), runner.device)
+        require_room(len(examples.x), len(self._kinds))
         matrices = kernels(network, examples.x, kinds=self._kinds, runner=runner)[:, 0]
         self._prior = examples.weighted(matrices[0]) if kind == "ntk" else None
         self.process = Process(matrices[-1], examples, runner)
 
     def predict(self, x_test: Any, beta: float, *, variance: bool = True) -> tuple[Any, Any]:
         """Return the means, and the variance that all outputs share (or None), block by block."""
-        xp, examples = self._runner.xp, self._examples
+        examples = self._examples
         posterior = self.process.posterior(beta)
-        means = xp.empty((len(x_test), examples.y.shape[1]))
-        variances = xp.empty(len(x_test)) if variance else None
+        means = np.empty((len(x_test), examples.y.shape[1]))
+        variances = np.empty(len(x_test)) if variance else None
         kinds = self._kinds if variance else (self._kind,)
         size = BLOCK_ROWS * max(1, BLOCK_ENTRIES // (BLOCK_ROWS * len(examples.x))) // len(kinds)
-        if self._runner.device == "cuda":
-            size = max(size, cholesky.CARD_STRIP // len(kinds))
         with self._runner.progress("Predicting") as bar:
             for block in spans(len(x_test), size):
-                rows = xp.asarray(x_test[block])
+                rows = x_test[block]
                 cross = kernels(self._network, rows, examples.x, kinds=kinds, runner=self._runner)
                 if examples.copies:
                     cross *= examples.root_counts
                 means[block] = posterior.mean(cross[-1, 0])
                 if variances is not None:
                     prior = kernel_diagonals(self._network, rows)[0, 0]
-                    variances[block] = xp.maximum(prior - self._explained(cross[:, 0], beta), 0)
+                    variances[block] = np.maximum(prior - self._explained(cross[:, 0], beta), 0)
                 del cross
                 bar.update(block.stop / len(x_test))
         return means, variances
@@ -62,4 +61,4 @@ class Predictor:
         weights = posterior.weights(cross[1])
         spread = cholesky.product(weights, self._prior, self._runner)
         spread -= 2 * cross[0]
-        return -namespace(cross).einsum("ij,ij->i", weights, spread)
+        return -np.einsum("ij,ij->i", weights, spread)

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.numerics import cholesky
-from funcspace.runtime.device import namespace
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.gaussian_process.examples import Examples
@@ -92,7 +93,7 @@ class Process:
         """Return each original row's target less its prediction from all the other rows."""
         parts = self._precision(beta)
         # In the null space both sides are multiplied by the noise, which may be zero.
-        scale = namespace(parts.diagonal).where(parts.null_diagonal > 0, 1 / beta, 1.0)
+        scale = np.where(parts.null_diagonal > 0, 1 / beta, 1.0)
         residual = parts.null_product + scale[:, None] * parts.product
         return residual / (parts.null_diagonal + scale * parts.diagonal)[:, None]
 
@@ -101,7 +102,7 @@ class Process:
         if self._used:
             cholesky.restore(self._matrix, self.variances)
         self._used, self._latest = True, None
-        namespace(self._matrix).fill_diagonal(self._matrix, self.variances + noise)
+        np.fill_diagonal(self._matrix, self.variances + noise)
         return self._matrix
 
     def _precision(self, beta: float) -> Precision:
@@ -124,7 +125,7 @@ class Process:
             return Dense(matrix, y, runner)
         rounding = 4 * max(len(y), 16) * sys.float_info.epsilon
         features, pivots = cholesky.pivoted(self.kernel(), rounding, runner)
-        kept = features[pivots, namespace(y).arange(len(pivots))] ** 2
+        kept = features[pivots, np.arange(len(pivots))] ** 2
         # Variances that fade into rounding, with no gap, mark a kernel that is not truly singular.
         fading = bool((kept < 1e3 * rounding * self.variances[pivots]).any())
         if definite and (len(pivots) == len(y) or (fading and noise > rounding * kept[0])):
@@ -135,21 +136,19 @@ class Process:
             8 * len(pivots) * (2 * len(y) + 3 * len(pivots)),
             f"A singular kernel of {len(y):,} rows and rank {len(pivots):,}",
             lambda free: "Give a smaller beta, such as 1e6.",
-            runner.device,
         )
         return LowRank(features, pivots, y, noise, runner)
 
 
-def require_room(rows: int, matrices: int = 1, device: str = "cpu") -> None:
+def require_room(rows: int, matrices: int = 1) -> None:
     """Refuse a fit whose kernels would not fit in memory, naming the largest that would."""
-    # The bytes per training row for blocks of work.
-    spare = 8 * (3 * cholesky.CARD_STRIP if device == "cuda" else 2048)
+    spare = 8 * 2048  # bytes per training row for blocks of work
 
     def way_out(free: int) -> str:
         most = (math.sqrt(spare**2 + 32 * matrices * free) - spare) / (16 * matrices)
         return f"Up to {int(0.98 * most) // 100 * 100:,} training rows fit; use a random subset."
 
-    require_memory(rows * (8 * matrices * rows + spare), f"A fit to {rows:,} rows", way_out, device)
+    require_memory(rows * (8 * matrices * rows + spare), f"A fit to {rows:,} rows", way_out)
 
 
 def processes(
@@ -158,7 +157,7 @@ def processes(
     """Return the infinite-width network's process at each depth, from one pass over the layers."""
     from funcspace.solvers.kernels.matrix import kernels
 
-    require_room(len(examples.x), len(depths or [0]), runner.device)
+    require_room(len(examples.x), len(depths or [0]))
     matrices = kernels(network, examples.x, depths=depths, runner=runner)[0]
     return [Process(matrix, examples, runner) for matrix in matrices]
 

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from funcspace.machines.activations.traits import Activation
-from funcspace.runtime.device import namespace, on_host
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.layers import Layers
 from funcspace.solvers.kernels.moments import moments
@@ -38,7 +37,7 @@ def batch_size(phi: Activation) -> int:
 
 def find(pairs: Pairs, tile: Tile, rho: np.ndarray) -> np.ndarray:
     """Return the rows and columns of a tile's close pairs, with shape (2, pairs)."""
-    found = on_host(np.argwhere(abs(rho) > 1 - CLOSE)).T + np.array([[span.start] for span in tile])
+    found = np.argwhere(abs(rho) > 1 - CLOSE).T + np.array([[span.start] for span in tile])
     return found[:, found[0] > found[1]] if pairs.symmetric else found
 
 
@@ -54,7 +53,7 @@ def mend(
 ) -> None:
     """Overwrite the listed pairs in `out`, and any gap that is too small to trust."""
     if "gap" in kinds:
-        tiny = on_host(np.argwhere((abs(1 - out[0]) > 1 - TINY_GAP).any(axis=0))).T
+        tiny = np.argwhere((abs(1 - out[0]) > 1 - TINY_GAP).any(axis=0)).T
         listed = [*listed, tiny[:, tiny[0] > tiny[1]] if pairs.symmetric else tiny]
     if not listed:
         return
@@ -71,7 +70,7 @@ def mend(
                     scale = layers.std[layer, i] * layers.std[layer, j + pairs.offset]
                     values = scale * (tangent if kind == "ntk" else side * (1 - gap))
                 matrix = out[k, depths.index(layer + 1)]
-                matrix[i, j] = values = namespace(matrix).asarray(values)
+                matrix[i, j] = values
                 if pairs.symmetric:
                     matrix[j, i] = values
 
@@ -101,7 +100,7 @@ def _follow(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield the gap, the side and the scaled tangent kernel at each layer."""
     rows, (left, right) = np.unique([i, j], return_inverse=True)
-    u = on_host(pairs.directions[rows])
+    u = pairs.directions[rows]
     gap, opposite = (chords(u, u, left, right, np.full(len(i), side)) for side in (1.0, -1.0))
     gap, side = np.minimum(gap, opposite), np.where(gap <= opposite, 1.0, -1.0)
     tangent = side * (1 - gap)

@@ -41,8 +41,8 @@ def gaps(
     x2: np.ndarray | None = None,
 ) -> Iterator[Gaps]:
     """Yield the gaps of x against itself, or against x2, at distinct ascending depths from 1."""
-    require_room(2, len(x), None if x2 is None else len(x2), runner.device)
-    pairs = Pairs.of(network, x, x2, runner)
+    require_room(2, len(x), None if x2 is None else len(x2))
+    pairs = Pairs.of(network, x, x2)
     layers = Layers.of(network, pairs.lengths, depths[-1])
     growth = layers.log_growth()
     equal = (layers.field == layers.field[:, :1]).all(axis=1)

@@ -7,7 +7,6 @@ import numpy as np
 
 from funcspace.errors import InputError
 from funcspace.machines.network import Network
-from funcspace.runtime.device import on_card
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels import homogeneous, profile, smooth
@@ -30,9 +29,9 @@ def kernels(
     depths = [network.depth] if depths is None else list(depths)
     if x2 is not None and len(x2) < THIN < len(x):
         flipped = kernels(network, x2, x, depths=depths, kinds=kinds, runner=runner)
-        return runner.xp.ascontiguousarray(flipped.swapaxes(2, 3))
-    require_room(len(kinds) * len(depths), len(x), None if x2 is None else len(x2), runner.device)
-    pairs = Pairs.of(network, x, x2, runner)
+        return np.ascontiguousarray(flipped.swapaxes(2, 3))
+    require_room(len(kinds) * len(depths), len(x), None if x2 is None else len(x2))
+    pairs = Pairs.of(network, x, x2)
     layers = Layers.of(network, pairs.lengths, depths[-1])
     _diagonals(network, layers, depths, kinds)  # refuses a kernel that overflows
     return filled(network, pairs, layers, depths, kinds, runner)
@@ -47,9 +46,8 @@ def kernel_diagonals(
 ) -> np.ndarray:
     """Return each row's kernel with itself, with shape (kinds, depths, m)."""
     depths = [network.depth] if depths is None else list(depths)
-    runner = Runner(1, device="cuda" if on_card(x) else "cpu")
-    layers = Layers.of(network, Pairs.of(network, x, None, runner).lengths, depths[-1])
-    return runner.xp.asarray(_diagonals(network, layers, depths, kinds))
+    layers = Layers.of(network, Pairs.of(network, x).lengths, depths[-1])
+    return _diagonals(network, layers, depths, kinds)
 
 
 def filled(
@@ -64,25 +62,20 @@ def filled(
     phi = network.phi
     method = smooth if phi.traits.degree is None else homogeneous
 
-    def on_cpu(some: Pairs, their_layers: Layers) -> np.ndarray:
+    def by_layers(some: Pairs, their_layers: Layers) -> np.ndarray:
         out = np.empty((len(kinds), len(depths), *some.shape))
         method.fill(out, phi, some, their_layers, depths, kinds, runner)
         return out
 
-    table = None if "gap" in kinds else profile.tabulated(phi, pairs, layers, on_cpu)
-    if runner.device == "cpu" and table is None:
-        return on_cpu(pairs, layers)
-    out = runner.xp.empty((len(kinds), len(depths), *pairs.shape))
-    if runner.device == "cuda":
-        from funcspace.solvers.kernels import cuda
-
-        cuda.fill(out, phi, table, pairs, layers, depths, kinds, runner)
-    elif table is not None:
-        profile.fill(out, table, pairs, layers, depths, runner)
+    table = None if "gap" in kinds else profile.tabulated(phi, pairs, layers, by_layers)
+    if table is None:
+        return by_layers(pairs, layers)
+    out = np.empty((len(kinds), len(depths), *pairs.shape))
+    profile.fill(out, table, pairs, layers, depths, runner)
     return out
 
 
-def require_room(matrices: int, m: int, m2: int | None, device: str = "cpu") -> None:
+def require_room(matrices: int, m: int, m2: int | None) -> None:
     """Refuse matrices of m × m2 floats that would not fit in memory."""
 
     def way_out(free: int) -> str:
@@ -94,7 +87,7 @@ def require_room(matrices: int, m: int, m2: int | None, device: str = "cpu") -> 
 
     columns = m if m2 is None else m2
     what = f"The kernel of {m:,} × {columns:,} rows"
-    require_memory(8 * matrices * m * columns, what, way_out, device)
+    require_memory(8 * matrices * m * columns, what, way_out)
 
 
 def _diagonals(

@@ -10,8 +10,7 @@ from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
 from funcspace.numerics.lapack import gemm
 from funcspace.runtime.compiled import compiled, compiled_sum, inlined
-from funcspace.runtime.device import on_card, on_host
-from funcspace.runtime.runner import Runner, spans
+from funcspace.runtime.runner import spans
 
 # Where 1 − |ρ| is below this, a dot product has lost too many of its digits.
 CLOSE = 1e-4
@@ -37,21 +36,16 @@ class Pairs:
     offset: int
 
     @classmethod
-    def of(cls, network: Network, x: np.ndarray, x2: np.ndarray | None, runner: Runner) -> "Pairs":
-        xp, normalise = runner.xp, _normalise
-        if runner.device == "cuda":
-            from funcspace.solvers.kernels import cuda
-
-            normalise = cuda.normalise
-        given = [xp.asarray(rows, np.float64, order="C") for rows in (x, x2) if rows is not None]
+    def of(cls, network: Network, x: np.ndarray, x2: np.ndarray | None = None) -> "Pairs":
+        given = [np.asarray(rows, np.float64, order="C") for rows in (x, x2) if rows is not None]
         tables = [input_vectors(network.inputs, rows) for rows in given]
         total, columns = sum(map(len, tables)), tables[0].shape[1]
         # Rows padded to whole cache lines multiply faster.
-        directions, lengths = xp.zeros((total, (columns + 8) // 8 * 8)), xp.empty(total)
+        directions, lengths = np.zeros((total, (columns + 8) // 8 * 8)), np.empty(total)
         weight = network.sigma_w / math.sqrt(columns)
         for start, table in zip((0, len(x)), tables, strict=False):
-            normalise(table, weight, network.sigma_b, directions[start:], lengths[start:])
-        return cls(directions, on_host(lengths), (len(x), len(tables[-1])), total - len(tables[-1]))
+            _normalise(table, weight, network.sigma_b, directions[start:], lengths[start:])
+        return cls(directions, lengths, (len(x), len(tables[-1])), total - len(tables[-1]))
 
     @property
     def symmetric(self) -> bool:
@@ -67,8 +61,6 @@ class Pairs:
 
     def correlations(self, tile: Tile) -> np.ndarray:
         rows, columns = self.directions[tile[0]], self.directions[self.offset :][tile[1]]
-        if on_card(rows):
-            return rows @ columns.T
         product = np.empty((len(rows), len(columns)))
         gemm(product, rows, columns.T, 1.0, 0.0)
         return product

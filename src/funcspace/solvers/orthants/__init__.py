@@ -4,6 +4,6 @@
   `log_probability`. `networks` makes their `field`.
 - `orthant` solves for given signs: it tries `exact` and `feasibility`, then follows `strategy`.
 - `propagation` fits a guiding Gaussian, with the linear algebra of `small` or `large`.
-- The samplers are `sequential` (or `cuda`) and `annealing` (with `bounces`). They draw in `rounds`
+- The samplers are `sequential` and `annealing` (with `bounces`). They draw in `rounds`
   into a `tally`, which gives the `results`.
 """

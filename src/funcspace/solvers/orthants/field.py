@@ -7,7 +7,6 @@ import numpy as np
 
 from funcspace.numerics import cholesky
 from funcspace.numerics.distinct import distinct_rows
-from funcspace.runtime.device import namespace, on_host
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.orthants.large import gram
 
@@ -68,9 +67,9 @@ def field_of_gaps(
     if len(leaders) < 2:
         return Field(np.ones((len(leaders), len(leaders))), source, flip)
     gap = gap if len(leaders) == len(gap) else gap[np.ix_(leaders, leaders)]
-    stretch = stretch_for(float(gap.max()))
+    stretch = stretch_for(gap.max())
     factor, doubt = _anchored_factor(gap, stretch, full_rank, runner)
-    return Field(on_host(factor), source, flip, (log_scale - math.log(stretch)) / 2, doubt)
+    return Field(factor, source, flip, (log_scale - math.log(stretch)) / 2, doubt)
 
 
 def field_of_vectors(vectors: np.ndarray) -> Field:
@@ -95,9 +94,8 @@ def stretch_for(largest_gap: float) -> float:
 def _merged(gap: np.ndarray, alive: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the live rows that are not ± an earlier one, and each row's source and flip."""
     rows = np.arange(len(gap))
-    tied = ((gap <= 0) | (gap >= 2)) & namespace(gap).asarray(alive)
-    leader = np.where(alive, on_host(tied.argmax(axis=1)), rows)
-    flip = np.where(on_host(gap[rows, leader]) >= 2, -1.0, 1.0)
+    leader = np.where(alive, (((gap <= 0) | (gap >= 2)) & alive).argmax(axis=1), rows)
+    flip = np.where(gap[rows, leader] >= 2, -1.0, 1.0)
     while (leader[leader] != leader).any():  # rounding can chain rows together
         leader, flip = leader[leader], flip * flip[leader]
     leads = alive & (leader == rows)
@@ -108,10 +106,10 @@ def _anchored_factor(
     gap: np.ndarray, stretch: float, full_rank: bool, runner: Runner
 ) -> tuple[np.ndarray, float]:
     """Factor the correlations, with row 0 taken out first so that small gaps lose no digits."""
-    xp, anchor = namespace(gap), stretch * gap[0]
+    anchor = stretch * gap[0]
 
     def given_anchor() -> np.ndarray:
-        covariance = anchor[:, None] * (1 - anchor)
+        covariance = np.multiply.outer(anchor, 1 - anchor)
         covariance += anchor
         covariance -= gap if stretch == 1 else stretch * gap
         return covariance
@@ -121,15 +119,15 @@ def _anchored_factor(
     whole = cholesky.factor(factor[1:, 1:], runner)
     if whole and (factor.diagonal()[1:] ** 2 > CLEAR * variance).all():
         factor[:, 0] = 1 - anchor
-        return xp.tril(factor), 0.0
+        return np.tril(factor), 0.0
     del factor
     columns, pivots = cholesky.pivoted(given_anchor(), ROUNDING, runner)
-    shares = columns[pivots, xp.arange(len(pivots))] ** 2 / variance[pivots - 1]
+    shares = columns[pivots, np.arange(len(pivots))] ** 2 / variance[pivots - 1]
     # A true lack of rank shows as a cliff, which two nearly equal rows can mimic.
-    close = xp.count_nonzero((gap < CLEAR * gap.max()) | (gap > 2 - CLEAR)) > len(gap)
+    close = np.count_nonzero((gap < CLEAR * gap.max()) | (gap > 2 - CLEAR)) > len(gap)
     if full_rank or close or ((shares > 100 * ROUNDING) & (shares < CLEAR)).any():
-        return xp.column_stack([1 - anchor, columns]), ROUNDING * float(variance.max())
-    return xp.column_stack([1 - anchor, columns[:, shares >= CLEAR]]), 0.0
+        return np.column_stack([1 - anchor, columns]), ROUNDING * variance.max()
+    return np.column_stack([1 - anchor, columns[:, shares >= CLEAR]]), 0.0
 
 
 def blurred(field: Field, runner: Runner) -> np.ndarray:

@@ -1,9 +1,8 @@
-"""The linear algebra of expectation propagation for large problems, on threads or the card."""
+"""The linear algebra of expectation propagation for large problems, in tiles on threads."""
 
 import numpy as np
 
 from funcspace.numerics import cholesky, lapack
-from funcspace.runtime.device import namespace, on_card, on_host
 from funcspace.runtime.runner import Runner, spans
 
 MAX_CONDITION = 1e9  # up to here the inverse of the covariance keeps enough digits
@@ -14,10 +13,10 @@ def inverse_covariance(factor: np.ndarray, runner: Runner) -> np.ndarray | None:
     size, rank = factor.shape
     if size != rank or any(factor[i, i + 1 :].any() for i in range(size)):
         return None
-    inverse = cholesky.inverse(runner.xp.asarray(factor), runner)
+    inverse = cholesky.inverse(factor, runner)
     # The sites pin down a mode that all rows share, so its large variance does no harm.
     spread = np.einsum("ij,ij->i", factor[:, 1:], factor[:, 1:]).max()
-    return inverse if float(inverse.diagonal().max()) * spread < MAX_CONDITION else None
+    return inverse if inverse.diagonal().max() * spread < MAX_CONDITION else None
 
 
 class LargePosteriors:
@@ -25,18 +24,16 @@ class LargePosteriors:
 
     def __init__(self, factor: np.ndarray, precision: np.ndarray | None, runner: Runner) -> None:
         self.size, self.rank = factor.shape
-        self._factor, self._precision, self._runner = runner.xp.asarray(factor), precision, runner
+        self._factor, self._precision, self._runner = factor, precision, runner
 
     def marginals(self, tau: np.ndarray, nu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        xp = self._runner.xp
-        mean, variance = zip(*map(self._marginals, xp.asarray(tau), xp.asarray(nu)), strict=True)
-        return on_host(xp.stack(mean)), on_host(xp.stack(variance))
+        mean, variance = zip(*map(self._marginals, tau, nu), strict=True)
+        return np.array(mean), np.array(variance)
 
     def pivoted(
         self, tau: np.ndarray, nu: np.ndarray, tolerance: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        xp = self._runner.xp
-        (sites,), (pull,) = xp.asarray(tau), xp.asarray(nu)  # one at a time, to bound the memory
+        (sites,), (pull,) = tau, nu  # one at a time, to bound the memory
         covariance, log_det = self._covariance(sites)
         mean = covariance @ pull
         scale = np.sqrt(mean**2 + 0.01 * covariance.diagonal())
@@ -44,12 +41,12 @@ class LargePosteriors:
         covariance /= scale[:, None]
         lower, _ = cholesky.pivoted(covariance, tolerance, self._runner)
         lower *= scale[:, None]
-        return on_host(mean)[None], np.array([log_det]), lower[None]
+        return mean[None], np.array([log_det]), lower[None]
 
     def _marginals(self, tau: np.ndarray, nu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._precision is None:
             root, _ = whitened(self._factor, tau, self._runner)
-            return root @ (nu @ root), namespace(root).einsum("ij,ij->i", root, root)
+            return root @ (nu @ root), np.einsum("ij,ij->i", root, root)
         lower = self._factored(self._precision, tau)
         mean = cholesky.solve(lower, nu[None].copy(), self._runner)[0]
         return mean, cholesky.inverse_diagonal(lower, self._runner)
@@ -63,22 +60,20 @@ class LargePosteriors:
 
     def _factored(self, precision: np.ndarray, tau: np.ndarray) -> np.ndarray:
         matrix = precision.copy()
-        namespace(matrix).fill_diagonal(matrix, precision.diagonal() + tau)
+        np.fill_diagonal(matrix, precision.diagonal() + tau)
         return _cholesky(matrix, self._runner)
 
 
 def whitened(factor: np.ndarray, tau: np.ndarray, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
     """Return B = AU⁻¹ and Uᵀ (a lower triangle), where UᵀU = I + AᵀTA."""
     matrix = gram((factor * np.sqrt(tau)[:, None]).T, runner)
-    namespace(matrix).fill_diagonal(matrix, matrix.diagonal() + 1)
+    np.fill_diagonal(matrix, matrix.diagonal() + 1)
     lower = _cholesky(matrix, runner)
     return cholesky.solve_lower(lower, factor.copy(), runner), lower
 
 
 def gram(rows: np.ndarray, runner: Runner) -> np.ndarray:
     """Return the products of all pairs of rows."""
-    if on_card(rows):
-        return rows @ rows.T
     result = np.zeros((len(rows), len(rows)))
 
     def fill(strip: slice) -> None:

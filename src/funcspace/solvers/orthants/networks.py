@@ -10,7 +10,6 @@ from funcspace.boolean.patterns import spin_patterns
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
 from funcspace.runtime.blas import single_threaded_blas
-from funcspace.runtime.device import on_host
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.gaps import gaps
@@ -37,7 +36,7 @@ def fields_on_rows(
                 at.gap, at.log_scale, at.alive, _has_full_rank(network, depth), runner
             )
         else:  # the rows are a factor themselves, which keeps twice the digits of their kernel
-            vectors = input_vectors(network.inputs, on_host(rows))
+            vectors = input_vectors(network.inputs, rows)
             constant = np.full(len(rows), bias * math.sqrt(vectors.shape[1]))
             with single_threaded_blas():
                 field = field_of_vectors(np.c_[constant, vectors])
@@ -101,8 +100,7 @@ def _cube_field(kernel: CubeKernel, n: int, runner: Runner) -> Field:
     modes = modes[np.isin(degree[modes], degrees)]
     if len(modes) == len(patterns) > 160 and np.ptp(log_spread[degrees[degrees > 0]]) < 7:
         # A well-conditioned kernel gets a triangular factor, which large problems are faster with.
-        listed = runner.xp.asarray(patterns)
-        gap = runner.xp.asarray(kernel.gap[degree])[listed[:, None] ^ listed]
+        gap = kernel.gap[degree][patterns[:, None] ^ patterns]
         field = field_of_gaps(gap, kernel.log_scale, np.ones(len(gap), bool), True, runner)
         return dataclasses.replace(field, source=source, flip=flip)
     spread = np.exp(np.maximum(log_spread, FAINTEST)[degree[modes]])

@@ -62,7 +62,7 @@ def _weigh_doubt(
     if (lost := results["value"] == -np.inf).any():
         brief = dataclasses.replace(effort.part(len(signs)), max_draws=256)
         results[lost] = _in_groups(
-            blurred(field, effort.runner.on_cpu()), signs[lost], errors[lost], brief, True
+            blurred(field, effort.runner), signs[lost], errors[lost], brief, True
         )
     hide(results, np.where(lost, np.inf, bias), errors)
 
@@ -74,7 +74,6 @@ def _in_groups(
     if np.count_nonzero(factor) == size:  # independent rows
         return exact_results(len(signs), -size * math.log(2))
     small = is_small(factor)
-    effort = effort.on_cpu() if small else effort
     precision = None if small else inverse_covariance(factor, effort.runner)
     cuts = spans(len(signs), max(1, GROUP_WORK // (size * rank * (rank + 48))) if small else 1)
     groups = [(signs[cut], errors[cut], effort.part(k)) for k, cut in enumerate(cuts)]
@@ -97,7 +96,7 @@ def _solve_group(
         chances = exact.probabilities(factor, signs)
         pending = chances < exact.RELIABLE
         results["value"][~pending] = np.log(chances[~pending])
-    pending[pending] = possible(factor, signs[pending], effort.runner.on_cpu())
+    pending[pending] = possible(factor, signs[pending], effort.runner)
     if pending.any():
         posteriors = posteriors_of(factor, precision, effort.runner)
         job = Job(factor, posteriors, signs[pending], errors[pending], effort, rough)

@@ -12,7 +12,6 @@ from funcspace.runtime.runner import spans
 from funcspace.solvers.orthants.tally import Tally, summarised
 
 BLOCK_WORK = 5e6  # work is counted in rough nanoseconds
-CARD_DRAWS = 2**15  # in a block on the GPU
 
 
 class Sampler(NamedTuple):
@@ -68,10 +67,7 @@ class Rounds:
     def _draw(self, tiles: np.ndarray, bar: Any = None, total: float = math.inf) -> None:
         sampler = self.sampler
         problems = np.repeat(np.arange(len(tiles)), tiles.astype(int))
-        size = math.ceil(BLOCK_WORK / (sampler.work * sampler.tile))
-        if self._effort.runner.device == "cuda":
-            size = CARD_DRAWS // sampler.tile
-        cuts = spans(len(problems), size)
+        cuts = spans(len(problems), math.ceil(BLOCK_WORK / (sampler.work * sampler.tile)))
         keys = self._effort.streams.words(len(cuts), 0, self._round)
         blocks = [(problems[cut], key) for cut, key in zip(cuts, keys, strict=True)]
         found = self._effort.runner.map(functools.partial(_block, sampler.draw), blocks)

@@ -15,7 +15,6 @@ from funcspace.numerics.lanes import aligned_zeros, filled, load, store
 from funcspace.numerics.normal import FAR, draw_between
 from funcspace.numerics.random import uniform32, word
 from funcspace.runtime.compiled import compiled, inlined
-from funcspace.runtime.device import namespace, on_host
 from funcspace.solvers.orthants.propagation import Posteriors, Sites
 
 TILE = 64  # draws made side by side
@@ -44,10 +43,9 @@ def propose(posteriors: Posteriors, signs: np.ndarray, sites: Sites) -> Proposal
     """Lay out the Gaussians of some sites for the sampler."""
     mean, log_det, lower = posteriors.pivoted(sites.tau, sites.nu, SPENT)
     count, size, rank = lower.shape
-    spread = np.sqrt(namespace(lower).einsum("fik,fik->fi", lower, lower))
+    spread = np.sqrt(np.einsum("fik,fik->fi", lower, lower))
     matters = abs(lower) > (0.9 * math.sqrt(SPENT)) * spread[:, :, None]
     step = rank - 1 - matters[:, :, ::-1].argmax(axis=2)
-    lower, spread, step = on_host(lower), on_host(spread), on_host(step)
     order = np.argsort(step, axis=1, kind="stable")
     slope = sites.tau * mean - sites.nu
     rows = np.stack([signs * mean / spread, sites.tau * spread**2 / 2, signs * slope * spread], 2)
@@ -89,13 +87,6 @@ def _arrange(
                 terms[f, place, 3] = spread = 1 / math.sqrt(max(precision, 1e-12))
                 log_scale[f] += math.log(spread)
                 precision = 1.0
-
-
-@inlined
-def row_terms(shift: Any, entry: Any, curve: Any, slope: Any) -> tuple[Any, Any]:
-    """Return what removing a row's site adds to the log weight, and to the pull on its step."""
-    bent = curve * shift
-    return shift * (bent + slope), entry * (bent + bent + slope)
 
 
 @inlined
@@ -141,9 +132,9 @@ def _sample(
             entry = lower[f, i, k]
             reach, bounds = np.float32(-1) / entry, low if entry > 0 else high
             for s in range(TILE):
-                more, pulled = row_terms(shift[s], entry, curve, slope)
-                gain[s] += more
-                pull[s] += pulled
+                bent = curve * shift[s]
+                gain[s] += shift[s] * (bent + slope)
+                pull[s] += entry * (bent + bent + slope)
                 bound = (mean + shift[s]) * reach
                 bounds[s] = bound if (bound > bounds[s]) == (entry > 0) else bounds[s]
             if step[f, i + 1] != k:

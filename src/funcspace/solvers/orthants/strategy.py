@@ -47,10 +47,6 @@ class Job:
         signs, errors = self.signs[problems], self.errors[problems]
         return Job(self.factor, self.posteriors, signs, errors, self.effort.part(*path), self.rough)
 
-    def on_cpu(self) -> "Job":
-        """Return the job for a sampler that has no form for the GPU."""
-        return dataclasses.replace(self, effort=self.effort.on_cpu())
-
     @property
     def work_limit(self) -> float:
         """The work that one problem may take: seconds for small ones, two minutes for large."""
@@ -173,11 +169,7 @@ def _safely(job: Job, sites: Sites, guess: float, budget: float) -> np.ndarray |
 def _in_sequence(job: Job, sites: Sites) -> Rounds:
     proposals = sequential.propose(job.posteriors, job.signs, sites)
     size, rank = job.factor.shape
-    draw: Any = functools.partial(sequential.log_weights, proposals)
-    if job.effort.runner.device == "cuda":
-        from funcspace.solvers.orthants.cuda import CudaWeights
-
-        draw = CudaWeights(proposals)
+    draw = functools.partial(sequential.log_weights, proposals)
     work = 3 * rank + size * (0.3 + 0.004 * rank)
     # Rare heavy weights show only in many draws, and this many cost less than the sites did.
     pilot = min(max(PILOT, int(8 * rank * size * rank * 0.004 / work)), 32 * PILOT)
@@ -186,7 +178,6 @@ def _in_sequence(job: Job, sites: Sites) -> Rounds:
 
 def _by_line(job: Job, sites: Sites, limit: float) -> np.ndarray | None:
     """Integrate along one direction, unless the weights' variance passes a limit."""
-    job = job.on_cpu()
     ladder = _line(job, sites, pinched=False)
     if ladder is None:
         return None
@@ -197,7 +188,7 @@ def _by_line(job: Job, sites: Sites, limit: float) -> np.ndarray | None:
 
 def _by_annealing(job: Job, sites: Sites, guess: float, limit: float) -> np.ndarray | None:
     """Anneal, unless one chain would take more than a limit of work."""
-    job, limit = job.on_cpu(), min(limit, job.work_limit / PILOT)
+    limit = min(limit, job.work_limit / PILOT)
     steps = STEPS_PER_NAT * -guess if math.isfinite(guess) else 1
     if steps * annealing.move_work(job.factor, 0) > limit:
         return None

@@ -10,7 +10,7 @@ from funcspace.numerics.distinct import distinct_rows
 from funcspace.numerics.instructions import at, negative_bits
 from funcspace.numerics.lanes import load
 from funcspace.numerics.vector import is_single
-from funcspace.runtime.compiled import compiled, inlined
+from funcspace.runtime.compiled import compiled
 
 
 class Patterns(NamedTuple):
@@ -48,12 +48,6 @@ def table_rows(packed: np.ndarray, patterns: int) -> np.ndarray:
     return np.unpackbits(octets, axis=-1, count=patterns, bitorder="little")
 
 
-@inlined
-def output_bit(field: float, sign: float) -> np.uint64:
-    """An opposite row negates the bit, even if rounding has left a field of zero."""
-    return np.uint64(((field < 0) & (sign != 0)) ^ (sign < 0))
-
-
 @compiled
 def _pack(fields: np.ndarray, source: np.ndarray, sign: np.ndarray, packed: np.ndarray) -> None:
     in_order = True
@@ -70,6 +64,8 @@ def _pack(fields: np.ndarray, source: np.ndarray, sign: np.ndarray, packed: np.n
                     bits |= negative_bits(lanes) << np.uint64(k)
             else:
                 for k in range(count):
-                    field = fields[draw, np.uint64(at(source, first + k))]
-                    bits |= output_bit(field, at(sign, first + k)) << np.uint64(k)
+                    # An opposite row negates the bit, even if rounding has left a field of zero.
+                    factor, place = at(sign, first + k), np.uint64(at(source, first + k))
+                    bit = ((fields[draw, place] < 0) & (factor != 0)) ^ (factor < 0)
+                    bits |= np.uint64(bit) << np.uint64(k)
             packed[draw, np.uint64(first >> 6)] = bits & mask

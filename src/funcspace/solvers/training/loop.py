@@ -15,9 +15,9 @@ from funcspace.solvers.training.state import State
 from funcspace.solvers.training.steps import Program, compiled
 
 # Work is counted in the multiplications of forward passes.
-GROUP_WORK = {"cpu": 2**22, "other": 2**31}  # of one step of a group
-CALL_WORK = {"cpu": 2**33, "other": 2**37}  # of one call, which Ctrl-C waits for
-MAX_GROUP = {"cpu": 256, "other": 4096}
+GROUP_WORK = 2**22  # of one step of a group
+CALL_WORK = 2**33  # of one call, which Ctrl-C waits for
+MAX_GROUP = 256
 LAYER_WORK = 2**15  # what a layer costs however small it is
 SCORED_ROWS = 1024
 
@@ -57,7 +57,6 @@ class Loop:
         self.descend, self.evaluate = compiled(dataclasses.replace(program, settings=without_rate))
         self.data = jax.device_put((x, y))
         self.batch = min(self.settings.batch_size, rows)
-        self.device = "cpu" if jax.default_backend() == "cpu" else "other"
         self.model = program.model
         size = min(max(rows, len(x) - rows), SCORED_ROWS)
         self.training_rows = list(jax.device_put(list(_batches(np.arange(rows), size))))
@@ -97,8 +96,8 @@ class Loop:
         return state()
 
     def _groups(self, state: State) -> list[Group]:
-        size = GROUP_WORK[self.device] // (self.model.products * self.batch)
-        parts = spans(len(state.diverged), min(max(size, 1), MAX_GROUP[self.device]))
+        size = GROUP_WORK // (self.model.products * self.batch)
+        parts = spans(len(state.diverged), min(max(size, 1), MAX_GROUP))
         return [
             Group(
                 range(part.start, part.stop),
@@ -148,7 +147,7 @@ class Loop:
             diverged = np.where(fresh, epoch * steps + failed + 1, diverged)
 
         work = self.model.products * max(self.batch, 32) + LAYER_WORK * self.model.network.depth
-        for part in spans(steps, max(CALL_WORK[self.device] // (work * len(active)), 1)):
+        for part in spans(steps, max(CALL_WORK // (work * len(active)), 1)):
             self.runner.each(advance, [part])  # one at a time, with a look for Ctrl-C
         if self.settings.until_fitted:
             scores = self._means(arrays, self.training_rows, self.rows)
