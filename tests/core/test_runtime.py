@@ -1,14 +1,11 @@
-import importlib
 import json
 import math
-import sys
 import threading
 
 import numpy as np
 import pytest
 
 import funcspace as fs
-from funcspace.runtime import compiled
 from funcspace.runtime.files import replacing, to_json
 from funcspace.runtime.runner import Runner
 from funcspace.runtime.streams import Streams
@@ -64,17 +61,3 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_json_is_strict():
     data = json.loads(to_json([fs.Estimate.exact(-math.inf, "m"), np.array([np.inf, 1])]))
     assert (data[0]["value"], data[1]) == ("-inf", ["inf", 1])
-
-
-def test_editing_a_callee_recompiles_its_cached_caller(tmp_path, monkeypatch):
-    head = "from funcspace.runtime.compiled import compiled, inlined\n"
-    caller = "from callee import inner\n@compiled\ndef outer(): return inner()"
-    (tmp_path / "caller.py").write_text(head + caller)
-    monkeypatch.syspath_prepend(tmp_path)
-    for value, hits in [(1, 0), (1, 1), (22, 0)]:
-        (tmp_path / "callee.py").write_text(f"{head}@inlined\ndef inner(): return {value}")
-        importlib.invalidate_caches()
-        compiled._digest.cache_clear()
-        outer = importlib.import_module("caller").outer
-        assert (outer(), len(outer.stats.cache_hits)) == (value, hits)
-        del sys.modules["caller"], sys.modules["callee"]

@@ -64,7 +64,6 @@ class Callback:
 
 @functools.cache
 def _loop(kind: Any, dtype: np.dtype) -> Any:
-    @compiled
     def apply(
         fields: Any, values: Any, slopes: Any, count: int, parameter: float, blur: float
     ) -> None:
@@ -80,9 +79,10 @@ def _loop(kind: Any, dtype: np.dtype) -> Any:
                 h = fields[i]
                 values[i], slopes[i] = phi.value(h), phi.slope(h)
 
+    apply.__qualname__ += kind.__name__  # each activation's machine code needs its own symbol
     pointer = types.CPointer(numba.from_dtype(dtype))
     signature = types.void(pointer, pointer, pointer, types.int64, types.float64, types.float64)
-    return CompileResultWAP(apply.get_compile_result(signature))  # type: ignore[attr-defined]
+    return CompileResultWAP(compiled(apply).get_compile_result(signature))  # type: ignore[attr-defined]
 
 
 @intrinsic
