@@ -6,8 +6,8 @@ import numpy as np
 
 import funcspace as fs
 from funcspace.runtime.effort import Effort
-from funcspace.solvers.evidence.expansions import MAX_LOAD, first_order
-from funcspace.solvers.evidence.problem import Problem
+from funcspace.solvers.evidence.expansions import first_order
+from funcspace.solvers.evidence.problem import MAX_EXPANDED_LOAD, Problem
 from tests.evidence.problems import random_problem
 
 
@@ -18,7 +18,7 @@ def main(count):
         problem, truth = Problem(network, x, y[None], (beta,)), None
         for error, found in misses.items():
             effort = Effort.checked(error, rng=number, threads=1)
-            if problem.load <= MAX_LOAD and (
+            if problem.load <= MAX_EXPANDED_LOAD and (
                 grid := first_order(problem, effort, only_within=True)
             ):
                 truth = truth or fs.evidence(network, x, y, beta, "anneal", error=0.01, rng=number)

@@ -3,15 +3,30 @@
 import argparse
 import importlib
 import pkgutil
+import warnings
 
 import numpy as np
 
+import funcspace as fs
 from benchmarks import calibration
+
+COLUMNS = "method", "trials", "converged", "within 2 errors", "mean z", "worst z"
 
 
 def z_score(estimate, truth):
-    spread = np.hypot(estimate.stderr, getattr(truth, "stderr", 0.0))
+    # An answer that is exact, or whose weights are all equal, is still rounded.
+    rounding = 1e-9 * abs(float(truth))
+    spread = np.linalg.norm([estimate.stderr, getattr(truth, "stderr", 0.0), rounding])
     return (float(estimate) - float(truth)) / spread
+
+
+def row(name, trial, trials):
+    """Return a line of the table. Its last three figures are over the converged answers."""
+    with warnings.catch_warnings(action="ignore", category=fs.AccuracyWarning):
+        pairs = [trial(number) for number in range(trials)]
+    z = np.array([z_score(found, truth) for found, truth in pairs if found.converged])
+    cells = f"{trials:,}", f"{len(z) / trials:.1%}", f"{np.mean(abs(z) < 2):.1%}"
+    return f"| {name} | {' | '.join(cells)} | {z.mean():+.2f} | {abs(z).max():.1f} |"
 
 
 def main():
@@ -19,16 +34,14 @@ def main():
     parser.add_argument("words", nargs="*", help="a module of trials, or a part of a trial's name")
     parser.add_argument("--trials", type=int, default=1000)
     args = parser.parse_args()
-    print("| method | trials | within 2 errors | mean z | worst z |\n" + "|---" * 5 + "|")
+    print(f"| {' | '.join(COLUMNS)} |\n" + "|---" * len(COLUMNS) + "|")
     for entry in pkgutil.iter_modules(calibration.__path__):
         if entry.name.startswith("_"):
             continue
         module = importlib.import_module(f"{calibration.__name__}.{entry.name}")
-        for name, trial in module.TRIALS.items():
+        for name, trial in getattr(module, "TRIALS", {}).items():
             if not args.words or entry.name in args.words or any(w in name for w in args.words):
-                z = np.array([z_score(*trial(number)) for number in range(args.trials)])
-                figures = f"{np.mean(abs(z) < 2):.1%} | {z.mean():+.2f} | {abs(z).max():.1f}"
-                print(f"| {name} | {len(z):,} | {figures} |", flush=True)
+                print(row(name, trial, args.trials), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from funcspace.solvers.evidence import linear, weights
 from funcspace.solvers.evidence.annealing import annealed
 from funcspace.solvers.evidence.prediction import posterior
 from funcspace.solvers.evidence.problem import Problem
-from funcspace.solvers.evidence.tally import Goal
+from funcspace.solvers.evidence.tally import Goal, Sampled
 from tests.evidence.problems import CASES, arguments, data, z_score
 
 
@@ -19,8 +19,8 @@ def anneal(network, x, y, beta, rng, error=0.05):
     """Anneal even where `fs.evidence` would find that draws from the prior suffice."""
     betas, goal = sorted(np.atleast_1d(beta).tolist()), Goal(error)
     problem = Problem(network, x, np.reshape(y, (1, len(x), -1)), tuple(betas))
-    tally = annealed(problem, goal, Effort.checked(rng=rng, threads=1))
-    found = [weights.estimate(tally, (betas.index(b),), goal) for b in np.atleast_1d(beta)]
+    sums = annealed(problem, goal, Effort.checked(rng=rng, threads=1))
+    found = [weights.estimate(sums[betas.index(b)], goal) for b in np.atleast_1d(beta)]
     return found if np.ndim(beta) else found[0]
 
 
@@ -57,7 +57,7 @@ def sampled_scales(number):
     problem, goal = Problem(network, x, y[None], (beta,)), Goal(0.05)
     cell = linear.integrands(problem, linear.law_of_scales(problem, 3, merged=False))[0][0]
     tally = linear.sampled(cell, cell.energy, goal, Effort.checked(rng=number, threads=1))
-    return weights.estimate(tally, (), goal), truth
+    return weights.estimate(Sampled(tally), goal), truth
 
 
 @functools.cache

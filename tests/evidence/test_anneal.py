@@ -10,6 +10,7 @@ from funcspace.solvers.evidence import hamiltonian
 from funcspace.solvers.evidence.chains import Chains
 from funcspace.solvers.evidence.draws import Regression, hidden_features
 from funcspace.solvers.evidence.problem import Problem
+from funcspace.solvers.evidence.starts import Start
 from funcspace.solvers.evidence.target import Target
 from tests.evidence.problems import CASES, arguments, brute_force, data, z_score
 from tests.support import Z_LIMIT
@@ -86,7 +87,8 @@ def test_input_forms_equal_their_rows_written_out(inputs):
 def test_the_compiled_gradient_is_that_of_the_likelihood(examples, outputs, recurrent):
     network = fs.Network(4, "tanh", 5, 1.3, 0.2, recurrent=recurrent)
     (x, y), rng = data(examples, outputs=outputs), np.random.default_rng(0)
-    target = Target.of(Problem(network, x, y[None], (1e11,)), 1e11, rng, 1)  # forces float64
+    problem = Problem(network, x, y[None], (1e11,))
+    target = Target.of(problem, Start.measured(problem, rng), 1e11, 1)  # beta forces float64
     chains, net = Chains(target, rng), target.layout
     work, direction = chains._work, rng.normal(size=net.size)
 
@@ -96,7 +98,9 @@ def test_the_compiled_gradient_is_that_of_the_likelihood(examples, outputs, recu
         work[: net.size] -= step * direction
         return Regression(last, examples).fit(y[None], [9.0])[0, :, 0, 0]
 
-    hamiltonian.evaluate(work, net, chains._phi.pointer, 9 * target.scale**2, 0.0, chains._state)
+    hamiltonian.evaluate(
+        work, net, chains._phi.pointer, 9 * target.scale**2, 0.0, 0.0, chains._state
+    )
     slope = (work[net.gradient :][: net.size] * direction).reshape(-1, target.lanes).sum(axis=0)
     np.testing.assert_allclose(slope, (log_fit(1e-6) - log_fit(-1e-6)) / 2e-6, atol=1e-5, rtol=1e-5)
     constant = y.size / 2 * math.log(9 / 2 / math.pi)

@@ -24,7 +24,6 @@ from funcspace.solvers.evidence.problem import (
     outside_range,
 )
 from funcspace.solvers.evidence.tally import Goal
-from funcspace.solvers.evidence.weights import shortcoming
 
 MAX_DOUBT = 0.15  # in nats
 
@@ -52,7 +51,7 @@ def first_order_in_g(problem: Problem, effort: Effort) -> Grid:
             doubt = abs(truth.value - limit.log_z(y, g, beta)) + strength * abs(g * slope)
             note = f"∂ log Z/∂g is {slope:.6g}, and the next order about {doubt:.1g}"
             found = dataclasses.replace(found, note="; ".join(filter(None, (note, found.note))))
-            grid[-1].append(outside_range(found, note) if doubt > MAX_DOUBT else found)
+            grid[-1].append(outside_range(problem, found, note) if doubt > MAX_DOUBT else found)
     return grid
 
 
@@ -145,15 +144,16 @@ def _annealed(base: Problem, g: float, effort: Effort) -> list[tuple[Evidence, f
         base.x,
         functools.partial(_observed, base),
     )
-    tally = annealed(base, goal, effort)
-    slope, energy, change, joint = tally.means[:, :, 0]
-    energies = energy + g * (change + joint - slope * energy)
-    errors = tally.stderr(-g * tally.means[1], 1 - g * tally.means[0], g, g)[:, 0]
-    values, results = tally.log_mean[:, 0] + g * slope, []
-    for j, stderr in enumerate(goal.stderr(tally)[:, 0]):
-        note, pair = shortcoming(tally, goal, (j,)), (energies[j], errors[j])
-        found = Evidence(values[j], stderr, "cubic", "approximate", note, not note, pair)
-        results.append((found, slope[j]))
+    results = []
+    for sums in annealed(base, goal, effort):
+        tally, note = sums.tally, sums.shortcoming(goal)
+        slope, energy, change, joint = tally.means[:, 0]
+        shifted = energy + g * (change + joint - slope * energy)
+        pair = shifted, tally.stderr(-g * energy, 1 - g * slope, g, g).item()
+        value, stderr = tally.log_mean.item() + g * slope, goal.stderr(tally).item()
+        results.append(
+            (Evidence(value, stderr, "cubic", "approximate", note, not note, pair), slope)
+        )
     return results
 
 

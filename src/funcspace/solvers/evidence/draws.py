@@ -30,7 +30,7 @@ def hidden_features(
     """Return each layer's features, of shape (draws, rows, units), starting with `first`."""
     layers = [first]
     for draw in weight_draws(network):
-        layers.append(_activated(network, layers[-1] @ weights[draw]))
+        layers.append(activated(network, layers[-1] @ weights[draw]))
     return layers
 
 
@@ -48,7 +48,7 @@ def prior_features(
         below = layers[-1] if draws.count(draw) > 1 else narrowed(layers[-1])
         if draw != previous:
             weights, previous = rng.standard_normal((count, below.shape[2], width)), draw
-        layers.append(_activated(network, below @ weights))
+        layers.append(activated(network, below @ weights))
     return layers
 
 
@@ -59,16 +59,17 @@ def prior_size(network: Network, rows: int) -> int:
     return rows * (copying_nodes(network) + 2 * sum(widths) + rows) + shared
 
 
-def narrowed(features: np.ndarray) -> np.ndarray:
-    """Return features with the same Gram matrix and no more than twice the columns needed."""
-    if features.shape[2] <= 2 * features.shape[1]:
+def narrowed(features: np.ndarray, slack: int = 2) -> np.ndarray:
+    """Return features with the same Gram matrix, and at most `slack` columns for each row."""
+    if features.shape[2] <= slack * features.shape[1]:
         return features
     if features.shape[1] == 1:
         return np.linalg.norm(features, axis=2, keepdims=True)
     return np.swapaxes(np.linalg.qr(features.swapaxes(1, 2), mode="r"), 1, 2)
 
 
-def _activated(network: Network, fields: np.ndarray) -> np.ndarray:
+def activated(network: Network, fields: np.ndarray) -> np.ndarray:
+    """Return the features that a layer with these fields hands on."""
     with np.errstate(over="ignore", invalid="ignore"):
         features = scaled_features(network, network.phi.value(fields))
     tame = abs(features).max(axis=(1, 2)) < OVERFLOW

@@ -16,6 +16,7 @@ from funcspace.solvers.evidence.correction import Layer, correction_block, limit
 from funcspace.solvers.evidence.limit import infinite_width, load_in_words
 from funcspace.solvers.evidence.problem import (
     DEFAULT_ERROR,
+    MAX_EXPANDED_LOAD,
     WORK,
     Evidence,
     Grid,
@@ -23,8 +24,9 @@ from funcspace.solvers.evidence.problem import (
     is_linear,
     outside_range,
 )
+from funcspace.solvers.evidence.survey import Survey
 
-MAX_LOAD, MAX_CORRECTION = 0.32, 0.5  # where the 1/N expansion has been seen to hold
+MAX_CORRECTION = 0.5  # in nats: up to here the 1/N expansion has been seen to hold
 MAX_REMAINDER = 16.0  # of a loose bound on the next order
 MAX_DEPTH = 100
 MIN_UNITS, MAX_UNITS = 2**14, 2**21
@@ -63,7 +65,7 @@ def saddle(problem: Problem, effort: Effort) -> Grid:
         found = Evidence(
             integrand.peak.log_integral, 0, "saddle", "approximate", note, True, energy
         )
-        return outside_range(found, note) if doubt > 0.1 else found
+        return outside_range(problem, found, note) if doubt > 0.1 else found
 
     return [[answer(cell) for cell in row] for row in linear.integrands(problem, scales)]
 
@@ -73,6 +75,11 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
     error, limits = effort.error or DEFAULT_ERROR, infinite_width(problem, effort)
     if not problem.network.hidden_widths:
         return limits
+    survey = Survey(problem, effort.streams.child(5))
+    cells = np.ndindex(len(problem.ys), len(problem.betas))
+    distant = {cell for cell in cells if survey.starts(*cell)}
+    if only_within and distant:
+        return None
     draws = _corrections(problem, effort, only_within)
     if draws is None:
         return None
@@ -90,10 +97,16 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
         found = dataclasses.replace(
             found, energy=lambda: (limit.mean_energy + energy[0][i, j], energy[1][i, j])
         )
-        if problem.load > MAX_LOAD:
-            return outside_range(found, load_in_words(problem, MAX_LOAD))
+        if problem.load > MAX_EXPANDED_LOAD:
+            return outside_range(problem, found, load_in_words(problem, MAX_EXPANDED_LOAD))
+        if (i, j) in distant or survey.silent_floor(i, j) > found.value:
+            return outside_range(
+                problem, found, "the data may favour weights of a very different size"
+            )
         if abs(shift) + 2 * stderr[i, j] > MAX_CORRECTION or remainder[i, j] > MAX_REMAINDER:
-            return outside_range(found, f"the parts of the 1/N term ({shift:+.2g}) are not small")
+            return outside_range(
+                problem, found, f"the parts of the 1/N term ({shift:+.2g}) are not small"
+            )
         if stderr[i, j] > error:
             note += "; its sampling error is above the one asked for, so raise max_draws"
         return dataclasses.replace(found, note=note, converged=stderr[i, j] <= error)
@@ -108,7 +121,7 @@ def _corrections(problem: Problem, effort: Effort, only_within: bool) -> np.ndar
     require_memory(
         8 * rows**2 * (9 * count + 20),
         f"The 1/N correction on {rows:,} rows",
-        lambda free: "Use fewer rows, or method='gp'.",
+        lambda free: "Use fewer rows, or width=None for the limit of infinite width.",
     )
     kernels = limit_kernels(problem)
     layers = [Layer.of(network, kernels, index) for index in range(count)]

@@ -4,6 +4,9 @@ The state θ holds the hidden weights, scaled to N(0, 1). With the last layer's 
 target at noise precision b is the prior times exp G, where
 
     w = b (I + bΨᵀΨ)⁻¹ Ψᵀy,    r = y − Ψw,    G = −(D/2) log det(I + bΨᵀΨ) − (b|r|² + |w|²)/2.
+
+A start may multiply each hidden layer's fields by a gain. `pull` is the power of those gains that
+still applies: 1 at the start, and 0 for the network itself.
 """
 
 import math
@@ -23,11 +26,15 @@ from funcspace.solvers.evidence.algebra import (
     transposed,
 )
 from funcspace.solvers.evidence.callbacks import activate
+from funcspace.solvers.evidence.silence import ANY, SILENT
 
 # Columns of `Layout.layers`. Features and slopes have a row per unit and a column per example.
 UNITS, FAN_IN, WEIGHTS, INPUTS, OUTPUTS, SLOPES, SHARED = range(7)
 # Rows of the state, which has a column per chain: the current point, then the latest evaluated.
 LOG_WEIGHT, FIT, ENERGY, NEW_FIT, NEW_ENERGY = range(5)
+# Columns of the table of moves. A move acts on θ[FIRST:STOP], and keeps a share of the momentum.
+# If REACH is not 0, it follows no trajectory, but multiplies that part by up to exp(±REACH).
+PRECISION, PULL, ANGLE, STEPS, FIRST, STOP, KEPT, REACH = range(8)
 
 
 class Layout(NamedTuple):
@@ -35,11 +42,13 @@ class Layout(NamedTuple):
 
     layers: np.ndarray
     scales: np.ndarray  # what multiplies each layer's fields
+    log_gains: np.ndarray
     blurs: np.ndarray  # of each layer's slopes, per unit of step size
     examples: int
     outputs: int
     features: int  # how many the last layer has, with the bias
     smooth: bool  # whether the gradient tells anything
+    region: int  # which networks chains may visit, as in `silence`
     size: int
     momentum: int
     gradient: int
@@ -77,15 +86,33 @@ def _matrix(work: np.ndarray, start: int, columns: int) -> View:
 
 
 @inlined
-def _forward(work: np.ndarray, net: Layout, phi: Any, angle: float) -> None:
+def _gain(net: Layout, layer: int, pull: float) -> float:
+    return math.exp(pull * net.log_gains[layer]) if pull else 1.0
+
+
+@inlined
+def _has_silent_layer(work: np.ndarray, net: Layout, lane: int) -> bool:
+    lanes = lane_count(work)
+    for layer in net.layers:
+        at, stop = layer[OUTPUTS] + lane, layer[OUTPUTS] + layer[UNITS] * net.examples * lanes
+        while at < stop and work[at] == 0:
+            at += lanes
+        if at >= stop:
+            return True
+    return False
+
+
+@inlined
+def _forward(work: np.ndarray, net: Layout, phi: Any, pull: float, angle: float) -> None:
     fields, table = _matrix(work, net.scratch, net.examples), net.layers
     for k in range(len(table)):
         weights = _matrix(work, table[k, WEIGHTS], table[k, FAN_IN])
         inputs = _matrix(work, table[k, INPUTS], net.examples)
         shape = (table[k, UNITS], net.examples, table[k, FAN_IN])
-        product(work, fields, weights, inputs, shape, net.scales[k], SET)
+        gain = _gain(net, k, pull)
+        product(work, fields, weights, inputs, shape, gain * net.scales[k], SET)
         starts = (net.scratch, table[k, OUTPUTS], table[k, SLOPES])
-        activate(phi, work, starts, table[k, UNITS] * fields[1], angle * net.blurs[k])
+        activate(phi, work, starts, table[k, UNITS] * fields[1], angle * gain * net.blurs[k])
 
 
 @inlined
@@ -119,11 +146,12 @@ def _regress(work: np.ndarray, net: Layout, b: float, log_det: np.ndarray) -> An
 
 
 @inlined
-def _backward(work: np.ndarray, net: Layout) -> None:
+def _backward(work: np.ndarray, net: Layout, pull: float) -> None:
     """Take the gradient in the last features, which `scratch` holds, back to θ."""
     above, table = _matrix(work, net.scratch, net.examples), net.layers
     for k in range(len(table) - 1, -1, -1):
-        units, fan_in, scale = table[k, UNITS], table[k, FAN_IN], net.scales[k]
+        units, fan_in = table[k, UNITS], table[k, FAN_IN]
+        scale = _gain(net, k, pull) * net.scales[k]
         delta = _matrix(work, table[k, SLOPES], net.examples)
         for at in range(0, units * delta[1], lane_count(work)):
             store(work, delta[0] + at, load(work, delta[0] + at) * load(work, net.scratch + at))
@@ -139,13 +167,13 @@ def _backward(work: np.ndarray, net: Layout) -> None:
 
 @compiled
 def evaluate(
-    work: np.ndarray, net: Layout, phi: Any, b: float, angle: float, state: np.ndarray
+    work: np.ndarray, net: Layout, phi: Any, b: float, pull: float, angle: float, state: np.ndarray
 ) -> None:
     """Put G and the energy, less its value at equipartition, in `state`, and ∇G in `work`."""
     lanes, examples, outputs = lane_count(work), net.examples, net.outputs
     for lane in range(lanes):
         state[NEW_FIT, lane] = 0
-    _forward(work, net, phi, angle)
+    _forward(work, net, phi, pull, angle)
     w, r, leverage = _regress(work, net, b, state[NEW_FIT])
     store(work, net.scratch, _dot(work, r, r, examples, outputs))
     store(work, net.scratch + lanes, _dot(work, w, w, net.features, outputs))
@@ -155,6 +183,8 @@ def evaluate(
         misfit, penalty = work[net.scratch + lane], work[net.scratch + lanes + lane]
         state[NEW_FIT, lane] = -(outputs * state[NEW_FIT, lane] + b * misfit + penalty) / 2
         state[NEW_ENERGY, lane] = (misfit + outputs * (work[explained + lane] - examples / b)) / 2
+        if net.region != ANY and _has_silent_layer(work, net, lane) != (net.region == SILENT):
+            state[NEW_FIT, lane] = -math.inf
     if net.smooth:  # ∂G/∂Ψᵀ = b (w rᵀ − D · leverage)
         for j in range(net.features):
             for i in range(examples):
@@ -162,7 +192,7 @@ def evaluate(
                 for a in range(0, outputs * lanes, lanes):
                     total += load(work, w[0] + j * w[1] + a) * load(work, r[0] + i * r[1] + a)
                 store(work, net.scratch + (j * examples + i) * lanes, total * b)
-        _backward(work, net)
+        _backward(work, net, pull)
 
 
 @inlined
@@ -190,6 +220,30 @@ def _refresh(work: np.ndarray, net: Layout, span: Any, kept: float) -> None:
         store(work, net.saved + at, load(work, at))
 
 
+@inlined
+def _rescale(work: np.ndarray, net: Layout, span: Any, reach: float, key: Any) -> Any:
+    """Multiply a part of θ by a random factor of either sign. Return the rise in energy."""
+    lanes = lane_count(work)
+    count = (span[1] - span[0]) // lanes
+    for lane in range(lanes):
+        log_factor = reach * (2 * uniform64(word(key, 2 * lane)) - 1)
+        flipped = reach > 1 and uniform64(word(key, 2 * lane + 1)) < 0.5  # no use in a small step
+        factor = -math.exp(log_factor) if flipped else math.exp(log_factor)
+        square = 0.0
+        for at in range(span[0] + lane, span[1], lanes):
+            square += work[at] * work[at]
+            work[at] *= factor
+        # The second term is the Jacobian.
+        work[net.scratch + lane] = square * (factor * factor - 1) / 2 - count * log_factor
+    return load(work, net.scratch)
+
+
+@inlined
+def _take(state: np.ndarray, lane: int) -> None:
+    state[FIT, lane] = state[NEW_FIT, lane]
+    state[ENERGY, lane] = state[NEW_ENERGY, lane]
+
+
 @compiled
 def advance(
     work: np.ndarray,
@@ -200,40 +254,44 @@ def advance(
     state: np.ndarray,
     trace: np.ndarray,
 ) -> None:
-    """Make moves, each a row (b, step size, steps, start and stop in θ, momentum kept).
+    """Make the moves of a table, and fill a row of `trace` for each.
 
-    Each raises the precision to b, which changes the log weight, and then leaves that target
-    invariant. Its row of `trace` gets the log weight, the chance of acceptance and the energy.
+    A move sets the precision and the pull, which changes the log weight, and then leaves that
+    target invariant. The trace gets the log weight, the chance of acceptance and the energy.
     """
     lanes = lane_count(work)
     for t in range(len(moves)):
-        b, angle, steps = moves[t, 0], moves[t, 1], int(moves[t, 2])
-        span = (int(moves[t, 3]), int(moves[t, 4]))
-        if net.smooth or t == 0 or b != moves[t - 1, 0]:
-            evaluate(work, net, phi, b, angle, state)
+        b, pull, angle, reach = (
+            moves[t, PRECISION],
+            moves[t, PULL],
+            moves[t, ANGLE],
+            moves[t, REACH],
+        )
+        span, steps = (int(moves[t, FIRST]), int(moves[t, STOP])), int(moves[t, STEPS])
+        changed = t == 0 or b != moves[t - 1, PRECISION] or pull != moves[t - 1, PULL]
+        if changed or (net.smooth and not reach):
+            evaluate(work, net, phi, b, pull, angle, state)
             for lane in range(lanes):
                 state[LOG_WEIGHT, lane] += state[NEW_FIT, lane] - state[FIT, lane]
-                state[FIT, lane], state[ENERGY, lane] = (
-                    state[NEW_FIT, lane],
-                    state[NEW_ENERGY, lane],
-                )
+                _take(state, lane)
         key = fill_normal(key, work[net.reversed + span[0] :], span[1] - span[0])
-        _refresh(work, net, span, moves[t, 5])
+        _refresh(work, net, span, moves[t, KEPT])
         rise = filled(work, 0)
-        for step in range(steps + 1):
-            kick = angle if 0 < step < steps else angle / 2
-            rise += _kick_and_turn(work, net, span, kick, angle if step < steps else 0.0)
-            if step < steps:
-                evaluate(work, net, phi, b, angle, state)
+        if reach:
+            rise = _rescale(work, net, span, reach, key)
+            key = skip(key, 2 * lanes)
+        for step in range(steps):  # leapfrog, whose first and last kicks are halved
+            if not reach:
+                rise += _kick_and_turn(work, net, span, angle if step else angle / 2, angle)
+            evaluate(work, net, phi, b, pull, angle, state)
+        if not reach:
+            rise += _kick_and_turn(work, net, span, angle / 2, 0.0)
         store(work, net.scratch, rise)
         for lane in range(lanes):
             gain = state[NEW_FIT, lane] - state[FIT, lane] - work[net.scratch + lane]
             chance = math.exp(min(gain, 0.0)) if math.isfinite(gain) else 0.0
             if uniform64(word(key, lane)) < chance:
-                state[FIT, lane], state[ENERGY, lane] = (
-                    state[NEW_FIT, lane],
-                    state[NEW_ENERGY, lane],
-                )
+                _take(state, lane)
             else:
                 for at in range(span[0] + lane, span[1], lanes):
                     work[at] = work[net.saved + at]

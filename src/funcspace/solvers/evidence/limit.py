@@ -44,7 +44,7 @@ def _as_approximation(problem: Problem, found: Evidence) -> Evidence:
     found = dataclasses.replace(found, kind="approximate", note=note)
     if problem.load <= MAX_LOAD:
         return found
-    return outside_range(found, f"{note}, but {load_in_words(problem, MAX_LOAD)}")
+    return outside_range(problem, found, f"{note}, but {load_in_words(problem, MAX_LOAD)}")
 
 
 def _together(problem: Problem, fit: Fitter) -> list[list[Estimate]] | None:

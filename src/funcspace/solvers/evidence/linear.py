@@ -13,7 +13,7 @@ from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import spans
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.evidence.integrals import DROP, Axis, Lattice, Peak, find_peak
-from funcspace.solvers.evidence.mixture import Mixture, Spectrum
+from funcspace.solvers.evidence.mixture import Mixture, mixtures
 from funcspace.solvers.evidence.problem import Problem, has_own_layers, is_linear
 from funcspace.solvers.evidence.scales import ChiSquares, Kernels, Product, Scales, Wisharts
 from funcspace.solvers.evidence.tally import Goal, Tally, extended, total
@@ -73,6 +73,10 @@ class Integrand:
     def peak(self) -> Peak:
         return find_peak(self, self.highlands[0])
 
+    @property
+    def peak_kernels(self) -> Kernels:
+        return self.scales.kernels(self.peak.place[None])
+
     def energy(self, kernels: Kernels) -> np.ndarray:
         return self.mixture.energy(kernels, self.beta)[None, :, None]
 
@@ -128,12 +132,8 @@ def _pruned(scales: Scales, lattice: Lattice, terms: np.ndarray) -> Rule:
 
 def integrands(problem: Problem, scales: Scales, *, density: bool = True) -> list[list[Integrand]]:
     """Return the integrand of each target and beta. They share one decomposition."""
-    spectrum = Spectrum.of(problem)
-    mixtures = [Mixture(spectrum, y) for y in problem.ys]
-    if problem.betas[-1] == math.inf:
-        for mixture in mixtures:
-            mixture.require_fit(density=density)
-    return [[Integrand(scales, mixture, beta) for beta in problem.betas] for mixture in mixtures]
+    fits = mixtures(problem, density=density)
+    return [[Integrand(scales, mixture, beta) for beta in problem.betas] for mixture in fits]
 
 
 def sampled(

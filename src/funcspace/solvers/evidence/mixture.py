@@ -13,6 +13,7 @@ from funcspace.solvers.evidence.scales import Kernels
 
 EPSILON = float(np.finfo(float).eps)
 FITTED = 1e-6  # without noise, the relative residual that still counts as a fit
+NOISELESS = 600.0  # a log a beyond which no noise is left to change a prediction
 CHUNK = 2**16  # entries of a table that stays in cache
 
 
@@ -64,7 +65,7 @@ class Mixture:
         rank = f"its kernel has rank {len(self.y):,} on {self._shape[0]:,} rows"
         if self._misfit > FITTED**2 * (self.y**2).sum():
             raise InputError(
-                f"This linear network cannot fit y exactly, as beta=inf demands: {rank}. "
+                f"This network cannot fit y exactly, as beta=inf demands: {rank}. "
                 "Give a finite beta."
             )
         if density and self._nullity:
@@ -105,7 +106,7 @@ class Mixture:
     def predict(
         self, kernels: Kernels, beta: float, inside: np.ndarray, outside: np.ndarray
     ) -> np.ndarray:
-        """Return the output's mean and mean square, with shape (2, kernels, tests, outputs).
+        """Return the output's mean and variance, with shape (2, kernels, tests, outputs).
 
         `inside` holds the test rows' features on the axes of K₁, and `outside` their squared
         length in all other directions.
@@ -114,19 +115,22 @@ class Mixture:
         targets = np.column_stack([self.ones, self.y])
         cross = (inside * np.sqrt(values)).T[:, :, None] * targets[:, None]
         parts = self.ones[:, None] * targets, inside.T**2, cross.reshape(len(values), -1)
-        sums = self._sums(kernels.log_a, beta, np.hstack(parts))[1]
+        log_a = np.minimum(kernels.log_a, NOISELESS)
+        sums = self._sums(log_a, beta, np.hstack(parts))[1]
         along, unsure, reach = np.split(sums, [1 + outputs, 1 + outputs + tests], axis=2)
-        a, b = np.exp(kernels.log_a)[..., None], kernels.b[..., None]
+        a, b = np.exp(log_a)[..., None], kernels.b[..., None]
         reach = a[..., None] * reach.reshape(*unsure.shape, -1)
         g, missed = b / (1 + b * along[..., :1]), 1 - reach[..., 0]
         mean = reach[..., 1:] + (g * missed)[..., None] * along[:, :, None, 1:]
-        variance = a * (outside + unsure / beta) + g * missed**2
+        with np.errstate(divide="ignore"):
+            unseen = np.exp(kernels.log_a[..., None] + np.log(outside))
+        variance = unseen + a * unsure / beta + g * missed**2
         if (rotation := kernels.rotation) is None:
             mean, variance = mean[:, 0], variance[:, 0, :, None]
         else:
             mean = np.einsum("njtc,ncj,ndj->ntd", mean, rotation, rotation, optimize=True)
             variance = np.einsum("njt,ndj->ntd", variance, rotation**2)
-        return np.array([mean, variance + mean**2])
+        return np.array(np.broadcast_arrays(mean, variance))
 
     def _sums(
         self, log_a: np.ndarray, beta: float, table: np.ndarray
@@ -145,3 +149,13 @@ class Mixture:
             log_det[span] = np.log(variances).sum(axis=1) + len(values) * unit[:, 0]
             sums[span] = (1 / variances) @ table * np.exp(np.minimum(-unit, 700))
         return log_det[index], sums[index]
+
+
+def mixtures(problem: Problem, *, density: bool = True) -> list[Mixture]:
+    """Return the mixture of each target. They share one decomposition."""
+    spectrum = Spectrum.of(problem)
+    found = [Mixture(spectrum, y) for y in problem.ys]
+    if problem.betas[-1] == math.inf:
+        for mixture in found:
+            mixture.require_fit(density=density)
+    return found

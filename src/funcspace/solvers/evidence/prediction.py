@@ -15,15 +15,18 @@ from funcspace.runtime.effort import Effort
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import spans
 from funcspace.runtime.streams import Streams
-from funcspace.solvers.evidence import linear, weights
+from funcspace.solvers.evidence import linear, rectified, weights
 from funcspace.solvers.evidence.draws import Regression, prior_features
+from funcspace.solvers.evidence.mixture import Mixture, mixtures
 from funcspace.solvers.evidence.problem import Problem, input_features
 from funcspace.solvers.evidence.routes import require_own_readout
-from funcspace.solvers.evidence.tally import Goal, Tally, total
+from funcspace.solvers.evidence.tally import Goal, Sampled, Tally, total
 
 RELATIVE_ERROR = 0.005  # the default error, as a share of the targets' root mean square
 PRIOR_DRAWS = 2048
 TABLE = 2**19  # entries of a table of scales by test rows
+TEST_ROWS = 256  # in one such table
+ROUNDING = 1e-13  # of a row's projection, relative to its length
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,8 +73,9 @@ def posterior(
     """
     require_own_readout(network)
     problem, shape = Problem(network, x, y[None], (beta,)), (len(x_test), y.shape[1])
-    error = effort.error or RELATIVE_ERROR * (math.sqrt((y**2).mean()) or 1.0)
-    goal = Goal(error, functools.partial(_errors, math.prod(shape), error))
+    unit = math.sqrt((y**2).mean()) or 1.0
+    error = effort.error or RELATIVE_ERROR * unit
+    goal = Goal(error, functools.partial(_errors, math.prod(shape), error), unit=unit)
     with single_threaded_blas():
         found = None if layer_kernels else _from_scales(problem, x_test, goal, effort)
         return found or _from_weights(problem, x_test, goal, effort, layer_kernels)
@@ -86,48 +90,82 @@ def _errors(count: int, error: float, tally: Tally) -> np.ndarray:
     return errors
 
 
-def _summary(tally: Tally, goal: Goal, shape: tuple[int, int], method: str) -> Posterior:
+def _summary(found: Sampled, goal: Goal, shape: tuple[int, int], method: str) -> Posterior:
+    tally = found.tally
     mean, square = tally.means
-    arrays = mean, np.maximum(square - mean**2, 0), tally.stderr(1), tally.stderr(-2 * mean, 1)
-    a, b, c, d = (array.ravel()[: math.prod(shape)].reshape(shape) for array in arrays)
-    note = weights.shortcoming(tally, goal, ())
-    return Posterior(a, b, c, d, method, "sampled", note, not note)
+    arrays = (
+        mean,
+        np.maximum(square - mean**2, 0),
+        np.hypot(tally.stderr(1), found.left_out * goal.unit),
+        np.hypot(tally.stderr(-2 * mean, 1), found.left_out * goal.unit**2),
+    )
+    mean, variance, *errors = (array[: math.prod(shape)].reshape(shape) for array in arrays)
+    note = found.shortcoming(goal)
+    return Posterior(mean, variance, errors[0], errors[1], method, "sampled", note, not note)
 
 
 def _from_scales(
     problem: Problem, x_test: np.ndarray, goal: Goal, effort: Effort
 ) -> Posterior | None:
-    """Predict with a linear network from its few scales, if it has such."""
-    shape = len(x_test), problem.outputs
+    """Predict from the network's few scales, if it has such."""
+    shape, beta = (len(x_test), problem.outputs), problem.betas[0]
+    test = input_features(problem.network, x_test)
     small = linear.law_of_scales(problem, linear.MAX_LATTICE)
     scales = small or linear.law_of_scales(problem, linear.MAX_SAMPLED)
-    if scales is None:
+    if scales is None and not rectified.applies(problem, np.vstack([problem.features, test])):
         return None
-    cell = linear.integrands(problem, scales, density=False)[0][0]
-    values, vectors = cell.mixture.spectrum
-    axes, test = (
-        problem.features.T @ vectors / np.sqrt(values),
-        input_features(problem.network, x_test),
-    )
+    (mixture,) = mixtures(problem, density=False)
+    ray = rectified.Integrand.of(problem, mixture, beta)
+    cell = ray if scales is None else linear.Integrand(scales, mixture, beta)
+    inside, outside = _along_axes(problem, mixture, test)
+    # Moments are taken about the mean at the peak, or a large mean would round the variance away.
+    centre = mixture.predict(cell.peak_kernels, beta, inside, outside)[0, 0]
+
+    def observer(rows: slice = slice(None)) -> linear.Observer:
+        return functools.partial(_moments, mixture, beta, inside[rows], outside[rows], centre[rows])
+
+    size = TABLE // (math.prod(shape) * shape[1])
+    if isinstance(cell, rectified.Integrand):
+        tally: Tally | None = rectified.sampled(cell, observer(), goal, effort, size)
+    elif small is not None and (rule := linear.Quadrature().rule(cell)) is not None:
+        nodes = TABLE // (min(len(test), TEST_ROWS) * shape[1]) + 1
+        parts = [rule.average(observer(rows), nodes) for rows in spans(len(test), TEST_ROWS)]
+        shift, square = np.concatenate(parts, axis=1).reshape(2, *shape)
+        variance, zeros = np.maximum(square - shift**2, 0), np.zeros(shape)
+        return Posterior(centre + shift, variance, zeros, zeros, "exact", "exact")
+    else:
+        tally = linear.sampled(cell, observer(), goal, effort, size)
+    if tally is None:
+        return None
+    found = _summary(Sampled(tally), goal, shape, linear.SAMPLED)
+    return dataclasses.replace(found, mean=centre + found.mean)
+
+
+def _along_axes(
+    problem: Problem, mixture: Mixture, test: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return test rows on the axes of K₁, and their squared length in all other directions."""
+    values, vectors = mixture.spectrum
+    axes = problem.features.T @ vectors / np.sqrt(values)
     inside = test @ axes
     outside = ((test - inside @ axes.T) ** 2).sum(axis=1)
-    if small is not None and (rule := linear.Quadrature().rule(cell)) is not None:
-        parts = []
-        for span in spans(len(test), 256):
-            observe = functools.partial(_moments, cell, inside[span], outside[span])
-            parts.append(rule.average(observe, TABLE // (len(inside[span]) * shape[1]) + 1))
-        mean, square = np.concatenate(parts, axis=1).reshape(2, *shape)
-        zeros = np.zeros(shape)
-        return Posterior(mean, np.maximum(square - mean**2, 0), zeros, zeros, "exact", "exact")
-    observe = functools.partial(_moments, cell, inside, outside)
-    tally = linear.sampled(cell, observe, goal, effort, TABLE // (math.prod(shape) * shape[1]))
-    return None if tally is None else _summary(tally, goal, shape, linear.SAMPLED)
+    # A deep network can magnify what rounding leaves of a row that lies wholly inside.
+    outside[outside < ROUNDING**2 * (test**2).sum(axis=1)] = 0
+    return inside, outside
 
 
 def _moments(
-    cell: linear.Integrand, inside: np.ndarray, outside: np.ndarray, kernels: linear.Kernels
+    mixture: Mixture,
+    beta: float,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    centre: np.ndarray,
+    kernels: linear.Kernels,
 ) -> np.ndarray:
-    return cell.mixture.predict(kernels, cell.beta, inside, outside).reshape(2, len(kernels.b), -1)
+    """Return each kernel's mean and mean square of the output less `centre`."""
+    mean, variance = mixture.predict(kernels, beta, inside, outside)
+    shift = mean - centre
+    return np.array([shift, variance + shift**2]).reshape(2, len(mean), -1)
 
 
 def _from_weights(
@@ -148,11 +186,12 @@ def _from_weights(
     )
     observe = functools.partial(_observed, problem.ys[0], count)
     goal = goal._replace(rows=np.vstack([problem.x, x_test]), observe=observe)
-    tally = weights.tallies(problem, goal, effort)[0][0]
-    found = _summary(tally, goal, shape, weights.METHOD)
+    sums = weights.sampled(problem, goal, effort)[0][0]
+    tally = sums.tally
+    found = _summary(sums, goal, shape, weights.METHOD)
     if not count:
         return found
-    size = min(weights.prior_blocks(network, rows, count * rows**2, effort.runner.threads)[0], 512)
+    size = min(weights.prior_blocks(problem, rows, count * rows**2, effort.runner.threads)[0], 512)
     block = functools.partial(_prior_kernels, problem, effort.streams.child(4), size)
     prior = total(effort.runner.map(block, range(math.ceil(PRIOR_DRAWS / size)), "Prior kernels"))
     arrays = prior.means[0], tally.means[0], prior.stderr(1), tally.stderr(1)

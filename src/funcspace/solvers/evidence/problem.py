@@ -14,6 +14,8 @@ from funcspace.machines.network import Network
 
 DEFAULT_ERROR = 0.05
 WORK = 2e13  # multiply-adds, a few minutes on one core, unless max_draws says otherwise
+MAX_EXPANDED_LOAD = 0.32  # up to here the 1/N expansion has been seen to hold
+MIN_GRADIENTS = 20_000  # a hundred chains of the shortest length
 LOG_2PI = math.log(2 * math.pi)
 
 
@@ -56,9 +58,12 @@ class Evidence(Estimate):
 Grid = list[list[Evidence]]  # [target][beta]
 
 
-def outside_range(found: Evidence, reason: str) -> Evidence:
+def outside_range(problem: "Problem", found: Evidence, reason: str) -> Evidence:
     """Mark an expansion that was asked for by name where it does not hold."""
-    note = f"method={found.method!r} is outside its range: {reason}; use method='auto'"
+    advice = "use method='auto'"
+    if too_large_to_anneal(problem):
+        advice = "no method is accurate at this size, so use fewer rows or a wider network"
+    note = f"method={found.method!r} is outside its range: {reason}; {advice}"
     return dataclasses.replace(found, note=note, converged=False)
 
 
@@ -91,6 +96,22 @@ class Problem:
 
     def for_target(self, index: int) -> "Problem":
         return dataclasses.replace(self, ys=self.ys[index : index + 1])
+
+
+def too_large_to_anneal(problem: Problem) -> bool:
+    """Whether the default work would pay for too few gradients to anneal anything."""
+    rows, widths = problem.examples, problem.network.hidden_widths
+    fan_ins = copying_nodes(problem.network) or min(problem.features.shape), *widths
+    layers = 3 * rows * sum(width * fan_in for width, fan_in in zip(widths, fan_ins, strict=False))
+    regression = 2 * rows * fan_ins[-1] * min(rows, fan_ins[-1])
+    return MIN_GRADIENTS * (layers + regression) > WORK
+
+
+def cheaper_ways(problem: Problem) -> str:
+    """Return what a user can ask in place of a problem that is too large to sample."""
+    if problem.load <= MAX_EXPANDED_LOAD and has_own_layers(problem.network):
+        return "Use fewer rows, or ask for the evidence by method='1/n'."
+    return "Use fewer rows, or width=None for the limit of infinite width."
 
 
 def scaled_features(network: Network, values: np.ndarray) -> np.ndarray:

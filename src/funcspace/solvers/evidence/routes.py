@@ -10,16 +10,18 @@ from funcspace.errors import InputError
 from funcspace.machines.network import Network
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.effort import Effort
-from funcspace.solvers.evidence import cubic, expansions, linear, weights
+from funcspace.solvers.evidence import cubic, expansions, linear, rectified, weights
 from funcspace.solvers.evidence.limit import infinite_width
+from funcspace.solvers.evidence.mixture import mixtures
 from funcspace.solvers.evidence.problem import (
     DEFAULT_ERROR,
+    MAX_EXPANDED_LOAD,
     Evidence,
     Grid,
     Problem,
     has_own_layers,
 )
-from funcspace.solvers.evidence.tally import Goal
+from funcspace.solvers.evidence.tally import Goal, Sampled
 
 CHEAP_DRAW = 20_000  # numbers in a drawn network; below this, sampling beats the 1/N term
 
@@ -64,10 +66,10 @@ def _auto(problem: Problem, effort: Effort) -> Grid:
     """Take the cheapest method that is right to within the error."""
     if problem.network.is_gaussian:
         return infinite_width(problem, effort)
-    found = _by_quadrature(problem) or _by_scales(problem, effort)
+    found = _by_quadrature(problem) or _by_scales(problem, effort) or _on_a_ray(problem, effort)
     widths = problem.network.hidden_widths
     costly = problem.examples * sum(widths) > CHEAP_DRAW
-    if not found and costly and problem.load <= expansions.MAX_LOAD and not _expansion_bar(problem):
+    if not found and costly and problem.load <= MAX_EXPANDED_LOAD and not _expansion_bar(problem):
         found = expansions.first_order(problem, effort, only_within=True)
     return found or _anneal(problem, effort)
 
@@ -118,7 +120,21 @@ def _by_scales(problem: Problem, effort: Effort) -> Grid | None:
         for j, cell in enumerate(row):
             if (tally := linear.sampled(cell, cell.energy, goal, effort.part(2, i, j))) is None:
                 return None
-            answers.append(weights.estimate(tally, (), goal, linear.SAMPLED))
+            answers.append(weights.estimate(Sampled(tally), goal, linear.SAMPLED))
+        grid.append(answers)
+    return grid
+
+
+def _on_a_ray(problem: Problem, effort: Effort) -> Grid | None:
+    if not rectified.applies(problem, problem.features):
+        return None
+    goal, grid = Goal(effort.error or DEFAULT_ERROR), []
+    for i, mixture in enumerate(mixtures(problem)):
+        answers = []
+        for j, beta in enumerate(problem.betas):
+            cell = rectified.Integrand.of(problem, mixture, beta)
+            tally = rectified.sampled(cell, cell.energy, goal, effort.part(2, i, j))
+            answers.append(weights.estimate(Sampled(tally), goal, linear.SAMPLED))
         grid.append(answers)
     return grid
 

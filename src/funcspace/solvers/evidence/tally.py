@@ -11,6 +11,10 @@ import numpy as np
 from funcspace.runtime.runner import Runner
 
 MIN_EFFECTIVE = 32  # with fewer effective draws, an error bar is itself unreliable
+DISAGREEMENT = 5.0  # standard errors by which an answer may lie under a lower bound
+
+# From drawn networks' features, their weights if known, and beta, to (observables, draws, any).
+Observer = Callable[[list[np.ndarray], Any, float], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +47,11 @@ class Tally:
         ]
         return Tally(self.count + other.count, shift, *sums)
 
+    def at(self, *cell: int) -> "Tally":
+        """Return the sums of one cell, which keep their last axis."""
+        names = "shift", "w", "wf", "ww", "wwf", "wwff"
+        return Tally(self.count, *(getattr(self, name)[..., *cell, :] for name in names))
+
     @property
     def effective(self) -> np.ndarray:
         """How many equally weighted draws these are worth."""
@@ -55,7 +64,9 @@ class Tally:
 
     @property
     def log_stderr(self) -> np.ndarray:
-        return np.sqrt(np.maximum(self.count / self.effective - 1, 0) / max(self.count - 1, 1))
+        """The error of `log_mean`. However even the weights, the next draw could be another."""
+        scatter = np.maximum(self.count / self.effective - 1, 0) / max(self.count - 1, 1)
+        return np.sqrt(scatter + 1 / self.count**2)
 
     @property
     def means(self) -> np.ndarray:
@@ -78,19 +89,54 @@ class Goal(NamedTuple):
     Attributes:
         stderr: Takes a tally and returns the errors that must come under `error`.
         rows: The rows to run drawn networks on: the training rows, then any others.
-        observe: Takes those networks' features, their weights if known, and beta. It returns
-            (observables, draws, any). Without it, the observable is the energy.
+        observe: What to average over those networks. Without it, that is the energy.
+        unit: By how much the answer would change if all the mass were in another mode.
     """
 
     error: float
     stderr: Callable[[Tally], np.ndarray] = lambda tally: tally.log_stderr
-    rows: Any = None
-    observe: Any = None
+    rows: np.ndarray | None = None
+    observe: Observer | None = None
+    unit: float = 1.0
+
+    @property
+    def relative_error(self) -> float:
+        return self.error / self.unit
 
     def shortfall(self, tally: Tally, cells: Any = ...) -> np.ndarray:
         """Return by what factor the draws must grow; at most 1 where they suffice."""
         wanted = (self.stderr(tally) / self.error) ** 2
         return np.maximum(wanted, MIN_EFFECTIVE / tally.effective)[cells]
+
+
+class Sampled(NamedTuple):
+    """What sampling found for one target at one beta.
+
+    Attributes:
+        floor: A lower bound on log Z from other routes, or infinity if one could not be tried.
+        left_out: A bound on the share of Z in the modes that were too light to be sampled.
+    """
+
+    tally: Tally
+    floor: float = -math.inf
+    left_out: float = 0.0
+
+    def shortcoming(self, goal: Goal) -> str:
+        """Return why the answer misses its goal, or nothing if it does not."""
+        tally = self.tally
+        if goal.shortfall(tally).max() > 1:
+            return (
+                f"the work allowed ran out at {tally.count:,} draws, worth "
+                f"{tally.effective.min():.0f} of equal weight; raise max_draws or error"
+            )
+        if self.floor == math.inf:
+            return "the work allowed ran out before every scale was searched; raise max_draws"
+        if self.floor > (tally.log_mean + DISAGREEMENT * tally.log_stderr).item():
+            return (
+                f"the sampler has missed a mode, since log Z is at least {self.floor:.6g}; scale "
+                "x, y or sigma_w so that the network's usual outputs are the size of y"
+            )
+        return ""
 
 
 def total(tallies: Iterable[Tally]) -> Tally:

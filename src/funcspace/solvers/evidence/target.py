@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,16 +11,23 @@ from funcspace.machines.network import Network
 from funcspace.numerics.lanes import LANE_BYTES
 from funcspace.runtime.memory import require_memory
 from funcspace.solvers.evidence import hamiltonian as core
-from funcspace.solvers.evidence.draws import prior_features, prior_size
+from funcspace.solvers.evidence.draws import prior_size
 from funcspace.solvers.evidence.problem import (
     Problem,
+    cheaper_ways,
     copying_nodes,
     is_linear,
     weight_draws,
 )
+from funcspace.solvers.evidence.starts import Start
 
 SINGLE_CONDITION = 5e4  # beta times the kernel's trace, beyond which float32 is too coarse
+SINGLE_RANGE = 1e10  # of variances, whose products must fit in float32 too
+SINGLE_COST = 1e3  # in nats; float32 rounds a larger energy by more than 10⁻⁴
 MAX_CONDITION = 1e14
+MAX_LOG_VARIANCE = 460.0  # that of features which count as overflowing
+ALIKE = 1.5  # draws whose log variances spread less than this share one scale
+JUMPS = 2  # units that are rescaled, and then moved, after each move of the schedule
 BLUR = 1.25  # of a kink, in the distance that a field moves in one step
 
 
@@ -37,48 +44,46 @@ class Target:
     network: Network
     x: np.ndarray
     y: np.ndarray
+    start: Start
     basis: np.ndarray
-    dtype: Any
+    dtype: np.dtype
     scale: float
-    prior_variance: float
     layout: core.Layout
     length: int
 
     @classmethod
-    def of(cls, problem: Problem, beta: float, rng: np.random.Generator, threads: int) -> Self:
+    def of(cls, problem: Problem, start: Start, beta: float, threads: int) -> Self:
         """Prepare for precisions up to beta, or refuse what is too large."""
         network, y, nodes = problem.network, problem.ys[0], copying_nodes(problem.network)
         basis = np.linalg.svd(problem.features, full_matrices=False)[2].T
         fan_in = nodes + bool(network.sigma_b) if nodes else basis.shape[1]
         widths = [nodes, *network.hidden_widths]
         scales = [network.sigma_w / math.sqrt(width) if width else 1.0 for width in widths]
-        entries = _laid_out(network, y.shape, fan_in, scales, 1)[1]
+        entries = _laid_out(network, y.shape, fan_in, scales, start, 1)[1]
         require_memory(
             LANE_BYTES * entries * threads + 64 * prior_size(network, len(y)),
             f"Annealing this network on {len(y):,} rows",
-            lambda free: "Use fewer rows or threads; for a wide network, ask for method='1/n'.",
+            lambda free: cheaper_ways(problem),
         )
-        layers = prior_features(network, problem.x, 8, rng)
-        variances = [_typical((layer**2).sum(axis=2).mean(axis=1)) for layer in layers]
-        variance = max(variances[-1], float((y**2).mean()))
-        condition = beta * variance * len(y) if len(y) > 1 else 1.0
-        if condition > MAX_CONDITION:
-            raise InputError(
-                f"At beta={beta:g} the noise is below the rounding error of the network's "
-                f"output. Give a beta under {MAX_CONDITION / variance / len(y):.0e}."
-            )
-        sizes = [*variances, variance, beta, *(scale**2 for scale in scales)]
-        single = condition < SINGLE_CONDITION and min(sizes) > 1e-10 and max(sizes) < 1e10
-        dtype = np.dtype(np.float32 if single else np.float64)
-        layout, length = _laid_out(network, y.shape, fan_in, scales, LANE_BYTES // dtype.itemsize)
-        if network.phi.traits.degree == 1 and not is_linear(network):
-            layout = layout._replace(blurs=BLUR * np.sqrt(variances))
-        return cls(network, problem.x, y, basis, dtype, scales[-1], variances[-1], layout, length)
+        dtype = _precision_needed(start, y, beta, scales)
+        lanes = LANE_BYTES // dtype.itemsize
+        layout, length = _laid_out(network, y.shape, fan_in, scales, start, lanes)
+        if network.phi.traits.degree == 1 and not is_linear(network) and start.spread < ALIKE:
+            deviations = np.exp(start.log_variances[:-1] / 2 - start.log_gains)
+            layout = layout._replace(blurs=BLUR * deviations)
+        return cls(network, problem.x, y, start, basis, dtype, scales[-1], layout, length)
 
     @property
     def variance(self) -> float:
-        """The larger of the output's prior variance and the mean square of y."""
-        return max(self.prior_variance, float((self.y**2).mean()))
+        """The larger of the mean square of y, and the output's variance in the larger draws."""
+        outlying = 2 * max(self.start.spread - ALIKE, 0)
+        log_variance = min(self.start.log_variances[-1] + outlying, MAX_LOG_VARIANCE)
+        return max(math.exp(log_variance), float((self.y**2).mean()))
+
+    @property
+    def extra_moves(self) -> int:
+        """How many moves of a single unit follow each move of the schedule."""
+        return 2 * JUMPS if self.start.jumps else 0
 
     @property
     def lanes(self) -> int:
@@ -102,14 +107,32 @@ class Target:
         return np.r_[0, np.cumsum(sizes)] * self.lanes
 
 
-def _typical(variances: np.ndarray) -> float:
-    """Return the median of the draws that are not silent."""
-    alive = np.sort(variances[variances > 1e-140])
-    return float(alive[len(alive) // 2]) if len(alive) else 1e-140
+def _precision_needed(start: Start, y: np.ndarray, beta: float, scales: list[float]) -> np.dtype:
+    """Return float32 if it resolves the noise and holds every size, or else float64."""
+    variances = np.exp(start.log_variances)
+    variance = max(variances[-1], float((y**2).mean()))
+    condition = beta * variance * len(y) if len(y) > 1 else 1.0
+    if condition > MAX_CONDITION:
+        raise InputError(
+            f"At beta={beta:g} the noise is below the rounding error of the network's output, "
+            f"whose variance is about {variance:.0e}. Scale x and y down, lower sigma_w, or give "
+            f"a beta under {MAX_CONDITION / variance / len(y):.0e}."
+        )
+    sizes = [*variances, variance, beta, *(scale**2 for scale in scales)]
+    in_range = min(sizes) > 1 / SINGLE_RANGE and max(sizes) < SINGLE_RANGE
+    steady = start.spread < 2 * ALIKE and not start.jumps and start.cost < SINGLE_COST
+    return np.dtype(
+        np.float32 if condition < SINGLE_CONDITION and in_range and steady else np.float64
+    )
 
 
 def _laid_out(
-    network: Network, shape: tuple[int, ...], fan_in: int, scales: list[float], lanes: int
+    network: Network,
+    shape: tuple[int, ...],
+    fan_in: int,
+    scales: list[float],
+    start: Start,
+    lanes: int,
 ) -> tuple[core.Layout, int]:
     """Give every matrix its place, and return the total length too."""
     (examples, outputs), draws, widths = shape, weight_draws(network), network.hidden_widths
@@ -138,11 +161,13 @@ def _laid_out(
     fixed = (
         table,
         np.array(scales),
-        np.zeros(len(scales)),
+        start.log_gains,
+        np.zeros(len(widths)),
         examples,
         outputs,
         rows[-1],
         smooth,
+        start.region,
         size,
     )
     return core.Layout(*fixed, *starts), length

@@ -2,18 +2,25 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from funcspace.errors import InputError
-from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.evidence.draws import Regression, prior_features, prior_size
-from funcspace.solvers.evidence.problem import WORK, Evidence, Grid, Problem
-from funcspace.solvers.evidence.tally import MIN_EFFECTIVE, Goal, Tally, extended, total
+from funcspace.solvers.evidence.problem import WORK, Evidence, Grid, Problem, cheaper_ways
+from funcspace.solvers.evidence.survey import Survey
+from funcspace.solvers.evidence.tally import (
+    MIN_EFFECTIVE,
+    Goal,
+    Observer,
+    Sampled,
+    Tally,
+    extended,
+    total,
+)
 
 METHOD = "anneal"
 TRIAL_DRAWS = 256
@@ -23,78 +30,71 @@ BLOCK_NUMBERS = 400_000
 
 def sampled_evidence(problem: Problem, effort: Effort, goal: Goal) -> Grid:
     """Return the evidence of every cell. Targets that the prior serves share its draws."""
-    return [
-        [estimate(tally, cell, goal) for cell in cells]
-        for tally, cells in tallies(problem, goal, effort)
-    ]
+    return [[estimate(cell, goal) for cell in row] for row in sampled(problem, goal, effort)]
 
 
-def tallies(problem: Problem, goal: Goal, effort: Effort) -> list[tuple[Tally, list[tuple]]]:
-    """Return, for each target, a tally and the cell in it of each beta."""
+def sampled(problem: Problem, goal: Goal, effort: Effort) -> list[list[Sampled]]:
+    """Return the weighted sums of each target at each beta."""
     if problem.betas[-1] == math.inf and problem.examples > 1:
         raise InputError(
             "At beta=inf the weights of this finite network are confined to a surface that "
             "sampling cannot find. Give a finite beta, such as 1000, or width=None."
         )
-    prior, served = _from_prior(problem, goal, effort.part(0))
-    betas = range(len(problem.betas))
-    results: list[tuple[Tally, list[tuple]]] = []
+    survey, betas = Survey(problem, effort.streams.child(5)), range(len(problem.betas))
+    near = [not any(survey.starts(k, j) for j in betas) for k in range(len(problem.ys))]
+    prior, served = _from_prior(problem, np.array(near), goal, effort.part(0))
+    results = []
     with effort.runner.progress("Annealing" if len(served) > 1 else "") as bar:
         for k in range(len(served)):
             if prior is not None and served[k]:
-                results.append((prior, [(k, j) for j in betas]))
-                continue
-            from funcspace.solvers.evidence.annealing import annealed
+                row = [Sampled(prior.at(k, j)) for j in betas]
+            else:
+                from funcspace.solvers.evidence.annealing import annealed
 
-            tally = annealed(problem.for_target(k), goal, effort.part(1, k))
-            results.append((tally, [(j,) for j in betas]))
+                row = annealed(problem, goal, effort.part(1, k), survey, k)
+            floors = [max(row[j].floor, survey.silent_floor(k, j)) for j in betas]
+            results.append([row[j]._replace(floor=floors[j]) for j in betas])
             bar.update((k + 1) / len(served))
     return results
 
 
-def estimate(tally: Tally, cell: tuple, goal: Goal, method: str = METHOD) -> Evidence:
-    """Return log Z and the energy from one cell of a tally."""
-    cell = (*cell, 0)
-    note = shortcoming(tally, goal, cell)
-    energy = tally.means[0][cell], tally.stderr(1)[cell]
-    value, stderr = tally.log_mean[cell], tally.log_stderr[cell]
-    if tally.effective[cell] < MIN_EFFECTIVE / 4:
+def estimate(found: Sampled, goal: Goal, method: str = METHOD) -> Evidence:
+    """Return log Z and the energy from the sums of one cell."""
+    tally, note = found.tally, found.shortcoming(goal)
+    energy = tally.means.item(), tally.stderr(1).item()
+    if tally.effective < MIN_EFFECTIVE / 4:
         note += "; log Z is probably too low, and by more than its error"
+    value, stderr = tally.log_mean.item(), tally.log_stderr.item()
     return Evidence(value, stderr, method, "sampled", note, not note, energy)
 
 
-def shortcoming(tally: Tally, goal: Goal, cell: tuple) -> str:
-    """Return why a sampled answer misses its goal, or nothing if it does not."""
-    if goal.shortfall(tally, cell).max() <= 1:
-        return ""
-    return (
-        f"the work allowed ran out at {tally.count:,} draws, worth "
-        f"{tally.effective[cell].min():.0f} of equal weight; raise max_draws or error"
-    )
-
-
-def prior_blocks(network: Network, rows: int, cells: int, threads: int) -> tuple[int, int]:
+def prior_blocks(problem: Problem, rows: int, cells: int, threads: int) -> tuple[int, int]:
     """Return how many prior draws make a block, and how many blocks the default work allows."""
-    numbers = prior_size(network, rows)
+    numbers = prior_size(problem.network, rows)
     require_memory(
         32 * numbers * threads,
         f"Drawing this network on {rows:,} rows",
-        lambda free: "Use fewer rows or threads; for a wide network, ask for method='1/n'.",
+        lambda free: cheaper_ways(problem),
     )
     size = min(max(BLOCK_NUMBERS // (numbers + cells), 1), 4096)
     size = min(size, TRIAL_DRAWS // 2) if rows > 1 else size
     return size, int(WORK / size / (numbers * (8 * rows + 500) + 2000 * cells + 1e5))
 
 
-def _from_prior(problem: Problem, goal: Goal, effort: Effort) -> tuple[Tally | None, np.ndarray]:
-    """Average over the prior, and say for which targets its weights are even enough."""
-    served: Any = np.zeros(len(problem.ys), bool)
+def _from_prior(
+    problem: Problem, near: np.ndarray, goal: Goal, effort: Effort
+) -> tuple[Tally | None, np.ndarray]:
+    """Average over the prior, and say which targets that serves.
+
+    Those are the ones whose weights are even enough, among those that are `near` its scale.
+    """
+    served = np.zeros(len(problem.ys), bool)
     # Narrow layers are rarely served, and their annealing is cheap beside a draw in NumPy.
-    if problem.load > 2 and len(problem.ys) == 1:
+    if not near.any() or (problem.load > 2 and len(problem.ys) == 1):
         return None, served
     rows = len(problem.x if goal.rows is None else goal.rows)
     cells = problem.ys.size * len(problem.betas)
-    size, most = prior_blocks(problem.network, rows, cells, effort.runner.threads)
+    size, most = prior_blocks(problem, rows, cells, effort.runner.threads)
     if effort.max_draws is not None:
         size = min(size, max(effort.max_draws, 2))
         most = max(effort.max_draws // size, 1)
@@ -103,14 +103,19 @@ def _from_prior(problem: Problem, goal: Goal, effort: Effort) -> tuple[Tally | N
     block = functools.partial(_prior_block, problem, goal.rows, goal.observe, effort.streams, size)
     first = min(most, math.ceil(TRIAL_DRAWS / size))
     tally = total(effort.runner.map(block, range(first), "Sampling"))
-    served = (tally.effective >= EVEN_ENOUGH * tally.count).all(axis=(1, 2))
+    served = near & (tally.effective >= EVEN_ENOUGH * tally.count).all(axis=(1, 2))
     if served.any():
         tally = extended(tally, block, first, most, goal, effort.runner, served)
     return tally, served & (tally.effective >= EVEN_ENOUGH / 2 * tally.count).all(axis=(1, 2))
 
 
 def _prior_block(
-    problem: Problem, rows: np.ndarray, observe: Any, streams: Streams, size: int, index: int
+    problem: Problem,
+    rows: np.ndarray | None,
+    observe: Observer | None,
+    streams: Streams,
+    size: int,
+    index: int,
 ) -> Tally:
     x = problem.x if rows is None else rows
     layers = prior_features(problem.network, x, size, streams.generator(index))

@@ -1,0 +1,99 @@
+"""The evidence where the data need outputs far from the prior's usual ones."""
+
+import functools
+import math
+
+import numpy as np
+
+import funcspace as fs
+from benchmarks.calibration.evidence_truths import narrowest, one_column
+
+PROBLEMS = 100  # in each row; trials go round them with fresh seeds
+ROUGH = 0.2  # the error asked of the annealer, which gives it the fewest chains
+
+
+def _spread(rng, low, high):
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def _rows(rng, most):
+    """Return a positive column and targets near it, both of about 1."""
+    t = rng.uniform(0.5, 1.5, rng.integers(1, most + 1))
+    return t, t + 0.05 * rng.normal(size=len(t))
+
+
+def softsign(h):
+    return h / (1 + abs(h))
+
+
+@functools.cache
+def relu_problem(index):
+    """Return a problem with scales from 10⁻⁶ to 10⁶, depth to 200 and width from 1."""
+    rng = np.random.default_rng([1, index])
+    depth, width = [(2, 1), (2, 64), (3, 2), (3, 8), (10, 16), (30, 2), (100, 4), (200, 1)][
+        index % 8
+    ]
+    network = fs.Network(depth, "relu", width, _spread(rng, 0.1, 10))
+    t, y = _rows(rng, 20)
+    t, size = t * _spread(rng, 1e-6, 1e6), _spread(rng, 1e-6, 1e6)
+    problem = network, t, y * size, _spread(rng, 1, 300) / size**2
+    return problem, one_column(*problem)
+
+
+def one_ray(number):
+    (network, t, y, beta), (truth, _) = relu_problem(number % PROBLEMS)
+    return fs.evidence(network, t[:, None], y, beta, rng=number, threads=1), truth
+
+
+@functools.cache
+def scaled_problem(activation, index):
+    """Return a small problem whose usual outputs are from 10⁻³ to 10³ times the size of y."""
+    rng = np.random.default_rng([2, index])
+    depth, width = int(rng.choice([2, 3, 4, 6])), int(rng.integers(1, 5))
+    network = fs.Network(depth, activation, width, _spread(rng, 0.1, 10))
+    t, y = _rows(rng, 4)
+    size = _spread(rng, 1e-6, 1e6)
+    usual = (network.sigma_w / network.phi.traits.gain) ** depth
+    t = t * size * _spread(rng, 1e-3, 1e3) / usual
+    problem = network, t, y * size, _spread(rng, 10, 200) / (y @ y) / size**2
+    return problem, one_column(*problem)
+
+
+def annealed(activation, number):
+    (network, t, y, beta), (truth, _) = scaled_problem(activation, number % PROBLEMS)
+    found = fs.evidence(network, t[:, None], y, beta, "anneal", error=ROUGH, rng=number, threads=1)
+    return found, truth
+
+
+@functools.cache
+def bent_problem(index):
+    rng = np.random.default_rng([3, index])
+    activation = ("tanh", "erf", "gelu", softsign)[index % 4]
+    network = fs.Network(2 + (index % 3 == 0), activation, 1, _spread(rng, 0.1, 10))
+    t, y = _rows(rng, 4)
+    y = y * _spread(rng, 0.1, 1)
+    problem = network, t * _spread(rng, 1e-3, 1e3), y, _spread(rng, 10, 200) / (y @ y)
+    return problem, narrowest(*problem)
+
+
+def bent(number):
+    (network, t, y, beta), truth = bent_problem(number % PROBLEMS)
+    return fs.evidence(network, t[:, None], y, beta, error=ROUGH, rng=number, threads=1), truth
+
+
+def predicted(number):
+    (network, t, y, beta), (_, slope) = scaled_problem("relu", number % PROBLEMS)
+    settings = {"error": abs(y[0]), "rng": number, "threads": 1}
+    # With the layers' kernels, the hidden weights have to be sampled.
+    found = fs.predict(network, t[:, None], y, t[:1, None], beta, layer_kernels=True, **settings)
+    stderr = found.sampling_errors[0][0]
+    return fs.Estimate(found.mean[0], stderr, "", "sampled", "", found.converged), slope * t[0]
+
+
+TRIALS = {
+    "hostile evidence: ReLU on one ray": one_ray,
+    "hostile evidence, annealed: linear": functools.partial(annealed, "linear"),
+    "hostile evidence, annealed: ReLU": functools.partial(annealed, "relu"),
+    "hostile evidence: tanh, erf, GELU and a user's": bent,
+    "hostile prediction, annealed: ReLU": predicted,
+}

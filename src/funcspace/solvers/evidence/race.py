@@ -1,0 +1,112 @@
+"""Which starts of the annealer are needed, and which part of the posterior each answers for.
+
+Chains from one start stay in one mode, and their mean weight is that mode's mass. Two modes of
+like mass but unlike prior cost differ in their likelihood, so that tells them apart. Each start
+that is kept counts only the chains that end in its own range of the log likelihood. The ranges
+cover the line, so the sum is unbiased wherever they are cut.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from funcspace.solvers.evidence.plan import Run
+from funcspace.solvers.evidence.silence import SILENT
+from funcspace.solvers.evidence.tuning import Tuner
+
+UNDERESTIMATE = 3.0  # in nats: by how much an unsettled trial may fall short, beyond its variance
+HELD = 10.0  # with less variance than this, chains have kept up with a changing gain
+WEIGHTY = 6.0  # in nats: chains this far under the heaviest still show where a mode lies
+PADDING = 2.0  # in nats, beyond half its own length, on each side of a mode's range
+
+
+class Stratum(NamedTuple):
+    """A start that is kept, and the range of the log likelihood that it answers for."""
+
+    tuner: Tuner
+    low: float = -math.inf
+    high: float = math.inf
+
+
+def raced(tuners: list[Tuner], negligible: float) -> list[Stratum]:
+    """Tune all starts, the cheapest first, and drop those that add a negligible share of Z."""
+    while True:
+        tuners = _needed(tuners, negligible)
+        if not (unsettled := [tuner for tuner in tuners if not tuner.settled]):
+            break
+        min(unsettled, key=lambda tuner: tuner.next_price).run_trial()
+    silent = [Stratum(tuner) for tuner in tuners if tuner.start.region == SILENT]
+    return silent + _strata([tuner for tuner in tuners if tuner.start.region != SILENT])
+
+
+def lower_bound(trial: Run) -> float:
+    """Return a value that log Z very probably exceeds, as a mean weight is seldom far too high."""
+    tally = trial.tally
+    return float((tally.log_mean - 6 * tally.log_stderr).max())
+
+
+def _needed(tuners: list[Tuner], negligible: float) -> list[Tuner]:
+    tried = {tuner: tuner.trial for tuner in tuners if tuner.trial is not None}
+    if len(tuners) == 1 or not tried:
+        return tuners
+    threshold = max(_log_mass(trial) for trial in tried.values()) + math.log(negligible)
+    leader = _leader([tuner for tuner in tuners if tuner.start.region != SILENT])
+
+    def adds_nothing(tuner: Tuner, trial: Run) -> bool:
+        doubt = tuner.variance + UNDERESTIMATE * (not tuner.settled)
+        if _log_mass(trial) + doubt < threshold:
+            return True
+        if leader is None or tuner is leader or not leader.settled or tuner.start.region == SILENT:
+            return False
+        # Hurried chains slip out of a distant mode. From the prior, hurry keeps them in theirs.
+        held = tuner.settled or tuner.variance < HELD or not tuner.start.rescaled
+        return held and _log_mass(trial, _outside(trial, tried[leader])) + doubt < threshold
+
+    return [
+        tuner for tuner in tuners if tuner not in tried or not adds_nothing(tuner, tried[tuner])
+    ]
+
+
+def _leader(tuners: list[Tuner]) -> Tuner | None:
+    """Return the start whose trial has found the most mass, less its standard error."""
+    found = {tuner: tuner.trial.tally for tuner in tuners if tuner.trial is not None}
+    scores = {tuner: (tally.log_mean - tally.log_stderr).item() for tuner, tally in found.items()}
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _strata(tuners: list[Tuner]) -> list[Stratum]:
+    """Cut the line of log likelihoods midway between the modes of these starts."""
+    leader = _leader(tuners) if len(tuners) > 1 else None
+    if leader is None or leader.trial is None:
+        return [Stratum(tuner) for tuner in tuners[:1]]
+    modes = [Stratum(leader, *_range(leader.trial))]
+    for tuner in tuners:
+        if tuner is not leader and (trial := tuner.trial) is not None:
+            outside = _outside(trial, leader.trial)
+            heaviest = np.where(outside, trial.log_weights[:, -1], -np.inf).argmax()
+            modes.append(Stratum(tuner, trial.log_fits[heaviest], trial.log_fits[heaviest]))
+    modes.sort(key=lambda mode: mode.low)
+    cuts = [(below.high + above.low) / 2 for below, above in itertools.pairwise(modes)]
+    ranges = itertools.pairwise([-math.inf, *cuts, math.inf])
+    return [Stratum(mode.tuner, *edges) for mode, edges in zip(modes, ranges, strict=True)]
+
+
+def _range(trial: Run) -> tuple[float, float]:
+    """Return the log likelihoods between which a trial's mode lies."""
+    log_weights = trial.log_weights[:, -1]
+    fits = trial.log_fits[log_weights >= log_weights.max() - WEIGHTY]
+    padding = PADDING + np.ptp(fits) / 2
+    return fits.min() - padding, fits.max() + padding
+
+
+def _outside(trial: Run, other: Run) -> np.ndarray:
+    """Return which chains of a trial end outside the mode of another."""
+    low, high = _range(other)
+    return (trial.log_fits < low) | (trial.log_fits > high)
+
+
+def _log_mass(trial: Run, counted: np.ndarray | slice = slice(None)) -> float:
+    log_weights = trial.log_weights[:, -1]
+    return float(np.logaddexp.reduce(log_weights[counted])) - math.log(len(log_weights))
