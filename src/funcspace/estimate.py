@@ -2,21 +2,27 @@
 
 import dataclasses
 import math
-from decimal import Decimal
-from typing import Any, Literal
+from collections.abc import Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import Any, Literal, Self, get_args
 
 Kind = Literal["exact", "sampled", "approximate"]
+
+RANGE_DIGITS = 10  # the most significant digits that the end of a range is written with
+ONE_SIDED_DIGITS = 4  # those of a bound that has no other end
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """A value, its standard error, and how it was found.
+    """A value, its standard error, and how it was found; or a range, where only bounds are known.
 
     Attributes:
         kind: "exact" to rounding, "sampled" with an honest `stderr`, or "approximate" with a
             bias that `stderr` leaves out.
         note: What a reader should know, such as why a function is impossible.
         converged: False if the error asked for was not reached within the work allowed.
+        lower, upper: The ends of a range, and None for any other estimate. An end that is not
+            known is infinite. The `value` of a range is only some point in it, for sorting.
     """
 
     value: float
@@ -25,43 +31,164 @@ class Estimate:
     kind: Kind
     note: str = ""
     converged: bool = True
+    lower: float | None = dataclasses.field(default=None, kw_only=True)
+    upper: float | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "value", float(self.value) + 0.0)  # the sum turns -0.0 into 0.0
         object.__setattr__(self, "stderr", float(self.stderr))
         object.__setattr__(self, "converged", bool(self.converged))
+        if self.lower is not None or self.upper is not None:
+            lower = -math.inf if self.lower is None else self.lower
+            upper = math.inf if self.upper is None else self.upper
+            object.__setattr__(self, "lower", float(lower) + 0.0)
+            object.__setattr__(self, "upper", float(upper) + 0.0)
 
     @staticmethod
     def exact(value: float, method: str, note: str = "") -> "Estimate":
         """Return a value that is right to rounding."""
         return Estimate(value, 0.0, method, "exact", note)
 
+    @staticmethod
+    def between(
+        lower: float, upper: float, method: str, note: str = "", *, converged: bool = False
+    ) -> "Estimate":
+        """Return a range. `value` is its middle, or its finite end, and `stderr` half its width."""
+        finite = [end for end in (lower, upper) if math.isfinite(end)]
+        value = sum(finite) / len(finite) if finite else math.nan
+        stderr = (upper - lower) / 2
+        return Estimate(
+            value, stderr, method, "approximate", note, converged, lower=lower, upper=upper
+        )
+
+    @property
+    def is_range(self) -> bool:
+        """Whether only bounds are known."""
+        return self.lower is not None
+
+    def span(self, errors: float = 2.0) -> tuple[float, float]:
+        """Return the ends of a range, or else the value less and plus so many standard errors."""
+        if self.lower is not None and self.upper is not None:
+            return self.lower, self.upper
+        return self.value - errors * self.stderr, self.value + errors * self.stderr
+
+    def within(self, least: float, most: float) -> "Estimate":
+        """Return a range cut down to other bounds. Any other estimate stays as it is."""
+        if not self.is_range:
+            return self
+        lower, upper = (min(max(end, least), most) for end in self.span())
+        return Estimate.between(lower, upper, self.method, self.note, converged=self.converged)
+
+    def scaled(self, factor: float) -> Self:
+        """Return this estimate times a finite number that is not zero."""
+        value, stderr = self.value * factor, self.stderr * abs(factor)
+        if not self.is_range:
+            return dataclasses.replace(self, value=value, stderr=stderr)
+        lower, upper = sorted(end * factor for end in self.span())
+        return dataclasses.replace(self, value=value, stderr=stderr, lower=lower, upper=upper)
+
+    def minus(self, other: "Estimate", errors: float = 2.0) -> "Estimate":
+        """Return the difference from an independent estimate.
+
+        If either is a range, so is the difference, and a value then counts as its `span(errors)`.
+        """
+        converged = self.converged and other.converged
+        note = self.note or other.note
+        if self.is_range or other.is_range:
+            low, high = self.span(errors)
+            other_low, other_high = other.span(errors)
+            ends = low - other_high, high - other_low
+            return Estimate.between(*ends, self.method, note, converged=converged)
+        kind = max(self.kind, other.kind, key=get_args(Kind).index)  # the less certain one
+        stderr = math.hypot(self.stderr, other.stderr)
+        return Estimate(self.value - other.value, stderr, self.method, kind, note, converged)
+
     def exp(self) -> "Estimate":
         """Return the probability of which this is the logarithm."""
+        if self.is_range:
+            lower, upper = map(_exp, self.span())
+            if upper > 0:
+                return Estimate.between(
+                    lower, upper, self.method, self.note, converged=self.converged
+                )
         value = math.exp(self.value)
         note = self.note
         if value == 0 and self.value > -math.inf:
-            note = f"possible, but below the smallest float: log P = {self.value:.6g}"
+            relation = "≤" if self.is_range else "="
+            note = f"possible, but below the smallest float: log P {relation} {self.value:.6g}"
         stderr = value * self.stderr if value else 0.0
         return Estimate(value, stderr, self.method, self.kind, note, self.converged)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the fields by name."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """Return the fields by name. Only a range has `lower` and `upper`."""
+        names = [field.name for field in dataclasses.fields(self)]
+        absent = () if self.is_range else ("lower", "upper")
+        return {name: getattr(self, name) for name in names if name not in absent}
 
     def __float__(self) -> float:
         return self.value
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec) if spec else str(self)
+        if not spec:
+            return str(self)
+        return as_range(*self.span(), spec) if self.is_range else format(self.value, spec)
 
     def __str__(self) -> str:
-        text = with_error(self.value, self.stderr)
+        text = as_range(*self.span()) if self.is_range else with_error(self.value, self.stderr)
         return text if self.converged else f"{text} (not converged)"
 
     def __repr__(self) -> str:
         note = f"; {self.note}" if self.note else ""
         return f"{self} ({self.kind}: {self.method}{note})"
+
+
+def estimate_parts(cells: Iterable[object]) -> tuple[str, ...]:
+    """Return the fields besides `value` that a table needs columns for, given a column's cells."""
+    estimates = [cell for cell in cells if isinstance(cell, Estimate)]
+    if any(estimate.is_range for estimate in estimates):
+        return "stderr", "lower", "upper"
+    return ("stderr",) if estimates else ()
+
+
+def _exp(x: float) -> float:
+    try:
+        return math.exp(x)
+    except OverflowError:
+        return math.inf
+
+
+def as_range(lower: float, upper: float, spec: str = "") -> str:
+    """Write "1.2 to 3.4", "at most 3.4" or "at least 1.2".
+
+    Without a format `spec`, the ends are rounded outwards, to the second digit of their distance.
+    """
+    if math.isinf(lower) and math.isinf(upper):
+        return "unknown"
+    if spec:
+        low, high = format(lower, spec), format(upper, spec)
+    else:
+        last = _last_digit(lower, upper)
+        low, high = _rounded(lower, last, ROUND_FLOOR), _rounded(upper, last, ROUND_CEILING)
+    if math.isinf(lower):
+        return f"at most {high}"
+    return f"at least {low}" if math.isinf(upper) else f"{low} to {high}"
+
+
+def _last_digit(lower: float, upper: float) -> int:
+    """Return the power of ten of the last digit that the ends of a range are written with."""
+    first = Decimal(max(abs(end) for end in (lower, upper) if math.isfinite(end))).adjusted()
+    if math.isinf(upper - lower):
+        return first + 1 - ONE_SIDED_DIGITS
+    finest = first + 1 - RANGE_DIGITS
+    return max(Decimal(upper - lower).adjusted() - 1, finest) if upper > lower else finest
+
+
+def _rounded(end: float, last: int, rounding: str) -> str:
+    if math.isinf(end):
+        return ""
+    context = Context(prec=2 * RANGE_DIGITS, rounding=rounding)
+    rounded = Decimal(repr(end)).quantize(Decimal(f"1e{last}"), context=context)
+    return f"{float(rounded) + 0.0:.{RANGE_DIGITS}g}"
 
 
 def with_error(value: float, stderr: float) -> str:
