@@ -41,4 +41,26 @@ def entropy(number):
     return found, _law(number % 4).entropy
 
 
-TRIALS = {"circuit log P from random formulas": log_probability, "circuit entropy": entropy}
+@functools.cache
+def _random_circuit(index):
+    """Return a circuit of one or two random gates that computes at least 1,000 functions."""
+    rng = np.random.default_rng([2020, index])
+    while True:
+        gates = {"".join(map(str, rng.integers(2, size=8))): 1 for _ in range(1 + index % 2)}
+        circuit = fs.Circuit(gates, 2 + index % 3, noise=(0, 0, 1e-3, 0.03)[index % 4])
+        law = fs.distribution(circuit, 4, threads=1)
+        if law.support >= 1000:
+            return circuit, law.entropy
+
+
+def random_entropy(number):
+    circuit, truth = _random_circuit(number % 24)
+    effort = Effort.checked(error=0.032, rng=number, threads=1)
+    return inexact.counted_entropy(circuit, 4, 0.0, effort), truth
+
+
+TRIALS = {
+    "circuit log P from random formulas": log_probability,
+    "circuit entropy": entropy,
+    "circuit entropy, random gates": random_entropy,
+}

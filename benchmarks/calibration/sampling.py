@@ -58,6 +58,38 @@ def long_tailed_entropy(number):
 
 
 @functools.cache
+def dominated(kind):
+    """Return a law on 2¹⁴ functions, of which one has 90% to 99.9%, and the rest a power law."""
+    tail = np.arange(1.0, 2**14) ** -(0.8, 1.2, 1.6, 2.0)[kind % 4]
+    rest = (0.1, 0.01, 0.001)[kind % 3]
+    return np.r_[1 - rest, rest * tail / tail.sum()]
+
+
+def dominated_entropy(number):
+    shares = dominated(number % 12)
+    counts = np.random.default_rng(number).multinomial(10**6, shares)
+    profile = Profile(*np.unique(counts[counts > 0], return_counts=True), 14)
+    return profile.entropy(), stats.entropy(shares)
+
+
+@functools.cache
+def chain_entropy(depth, noise, n):
+    """Return the entropy of MAJ3 at width 1: a random variable, whose outputs noise has flipped."""
+    flipped = (1 - (1 - 2 * noise) ** depth) / 2
+    tables = np.arange(2**2**n)[:, None] >> np.arange(2**n) & 1
+    variables = np.arange(2**n) >> np.arange(n)[:, None] & 1
+    distances = (tables[:, None] != variables).sum(axis=2)
+    return stats.entropy((flipped**distances * (1 - flipped) ** (2**n - distances)).mean(axis=1))
+
+
+def narrow_circuit_entropy(number):
+    depth, noise = (1, 20, 200)[number % 3], (1e-6, 1e-5, 1e-4, 1e-3)[number % 4]
+    n = 3 + number // 12 % 2
+    circuit = fs.Circuit("maj3", depth, 1, "plain", noise=noise)
+    return fs.entropy(circuit, n, rng=number, threads=1), chain_entropy(depth, noise, n)
+
+
+@functools.cache
 def rival(circuit, n):
     theory, exact = law(circuit.replace(noise=0.15), n), law(circuit, n)
     terms = [p.value * math.log(p.value / theory[f].value) for f, p in exact.top(2**2**n)]
@@ -118,6 +150,8 @@ TRIALS = {
     "counted probability": probability,
     "counted entropy": entropy,
     "counted entropy, long tails": long_tailed_entropy,
+    "counted entropy, one dominant function": dominated_entropy,
+    "counted entropy, width 1 and tiny noise": narrow_circuit_entropy,
     "counted KL divergence": divergence,
     "counted log probability": counted_log_probability,
     "log probability over hidden layers": rare_log_probability,

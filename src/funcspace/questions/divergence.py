@@ -1,7 +1,7 @@
 """What a theory says of the functions in a sample."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,22 @@ from funcspace.solvers.sampling.patterns import table_rows
 MAX_LOOKED_UP, MAX_SOLVED = 10**6, 20_000  # functions from a distribution, and one by one
 
 
-def theory_on(counts: Any, theory: Any, effort: dict[str, Any]) -> tuple[np.ndarray, float]:
-    """Return log Q of each function drawn, and the error that Q's own errors put on Σ P log Q."""
+class Theory(NamedTuple):
+    """What a theory Q says of the functions that were drawn from P.
+
+    Attributes:
+        log_q: For each function, its log probability or an upper bound on that.
+        error: The standard error that Q's own errors put on Σ P log Q.
+        bounded: Whether some of `log_q` are only bounds.
+    """
+
+    log_q: np.ndarray
+    error: float
+    bounded: bool
+
+
+def theory_on(counts: Any, theory: Any, effort: dict[str, Any]) -> Theory:
+    """Return the log probability of each function drawn, under a machine or a distribution."""
     theory = _checked_theory(counts, theory)
     is_small = counts.n is not None and counts.n <= MAX_LISTED
     effort = {"rng": 0} | effort
@@ -34,7 +48,9 @@ def theory_on(counts: Any, theory: Any, effort: dict[str, Any]) -> tuple[np.ndar
         found = [theory.law.log_probability(function) for function in bits]
     else:
         found = log_probabilities(theory, list(bits), counts.rows, **effort)
-    log_q, errors = np.array([[q.value, q.stderr] for q in found]).T
+    is_bound = [q.is_range and q.stderr == math.inf for q in found]
+    pairs = zip(found, is_bound, strict=True)
+    log_q, errors = np.array([(q.upper, 0) if b else (q.value, q.stderr) for q, b in pairs]).T
     shares = counts.counts / counts.draws
     if isinstance(theory, Distribution):
         # Once Q is scaled to a total of 1, its errors matter only as far as P differs from it.
@@ -44,7 +60,8 @@ def theory_on(counts: Any, theory: Any, effort: dict[str, Any]) -> tuple[np.ndar
     else:
         second_order = 0.0
     classes = np.unique(log_q, return_inverse=True)[1]  # equal values are one estimate
-    return log_q, math.hypot(np.linalg.norm(np.bincount(classes, shares * errors)), second_order)
+    error = math.hypot(np.linalg.norm(np.bincount(classes, shares * errors)), second_order)
+    return Theory(log_q, error, any(is_bound))
 
 
 def _checked_theory(counts: Any, theory: Any) -> Distribution | Network | Circuit:

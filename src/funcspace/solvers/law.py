@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -39,6 +39,14 @@ class Law(Protocol):
 
     def levels(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the finite log probabilities, descending, and how many functions have each."""
+
+
+@runtime_checkable
+class Counted(Protocol):
+    """A law whose probabilities are frequencies, and whose support is only what was seen."""
+
+    @property
+    def draws(self) -> int: ...
 
 
 @dataclasses.dataclass(frozen=True)

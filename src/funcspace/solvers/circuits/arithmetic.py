@@ -75,5 +75,5 @@ def exact_log(value: float, method: str, why_impossible: Callable[[], str]) -> E
         return Estimate.exact(value, method, why_impossible())
     if value <= LOG_FLOOR:
         note = f"possible, but log P is below {LOG_FLOOR:g}, near the end of a float's range"
-        return Estimate(LOG_FLOOR, 0.0, method, "approximate", note)
+        return Estimate(LOG_FLOOR, 0.0, method, "approximate", note, upper=LOG_FLOOR)
     return Estimate.exact(value, method)

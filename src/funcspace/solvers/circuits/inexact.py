@@ -26,6 +26,12 @@ MAX_DOUBT = 2.0  # nats; past this, the expansion says nothing
 PILOT_DRAWS, PILOT_WORK = 2**17, 1e9  # work counts the leaves of formulas, times words in a table
 FULL_DRAWS, FULL_WORK = 1e7, 2e10
 FEWEST_DRAWS = 4096
+ROUNDING = 1e-12  # relative, of an entropy
+COUNT_ERRORS = 3.0  # standard errors from a count, at which it serves as a bound
+TOO_WIDE = (
+    "The entropy lies between bounds: there are too many functions to count, and too much "
+    "correlation to expand. It is exact for n ≤ 4, and sharper at small and at great depths."
+)
 
 
 def entropies(circuit: Circuit, n: int, depths: list[int], effort: Effort) -> list[Estimate]:
@@ -53,7 +59,7 @@ def entropies(circuit: Circuit, n: int, depths: list[int], effort: Effort) -> li
 
 def _expanded(value: float, doubt: float) -> Estimate:
     note = "outputs are nearly independent; the error is the size of what pairs leave out"
-    return Estimate(value, max(doubt, 1e-12 * abs(value)), PAIRS, "approximate", note)
+    return Estimate(value, max(doubt, ROUNDING * abs(value)), PAIRS, "approximate", note)
 
 
 def _formula_size(circuit: Circuit) -> int:
@@ -79,28 +85,24 @@ def counted_entropy(circuit: Circuit, n: int, low: float, effort: Effort) -> Est
     ):
         return None
     pilot = count(few)
-    if pilot.converged or pilot.value - pilot.stderr > math.log(most):
+    if pilot.converged or pilot.span()[0] > math.log(most):
         return pilot
     return count(effort.max_draws)
 
 
 def _best(low: float, high: float, counted: Estimate | None, error: float) -> Estimate:
-    """Return the count if it stands, or else the middle of all bounds."""
-    if counted and (
-        counted.converged or (counted.kind == "sampled" and 4 * counted.stderr < high - low)
-    ):
-        return counted
-    if counted and low < counted.value + counted.stderr and counted.value - counted.stderr < high:
-        low, high = (
-            max(low, counted.value - counted.stderr),
-            min(high, counted.value + counted.stderr),
-        )
-    note, width = f"The entropy lies between {low:.6g} and {high:.6g} nats.", (high - low) / 2
-    if width > error:
-        note += " There are too many functions to count, and too much correlation to expand."
-        note += " It is exact for n ≤ 4, and sharper at small and at great depths."
-    return Estimate(
-        low + width, max(width, 1e-12 * high), "bounds", "approximate", note, width <= error
+    """Return the count if it stands, or else the range that all bounds leave."""
+    if counted is not None:
+        if not counted.is_range and (counted.converged or 4 * counted.stderr < high - low):
+            return counted
+        least, most = counted.span(COUNT_ERRORS)
+        if low < most and least < high:
+            low, high = max(low, least), min(high, most)
+    is_narrow = high - low <= 2 * error
+    note = "" if is_narrow else TOO_WIDE
+    rounding = ROUNDING * high
+    return Estimate.between(
+        max(low - rounding, 0), high + rounding, "bounds", note, converged=is_narrow
     )
 
 

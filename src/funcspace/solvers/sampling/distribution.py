@@ -39,6 +39,10 @@ class CountedLaw:
     converged: bool
 
     @property
+    def draws(self) -> int:
+        return self.profile.draws
+
+    @property
     def entropy(self) -> Estimate:
         return self.profile.entropy()
 

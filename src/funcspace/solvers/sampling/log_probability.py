@@ -6,6 +6,7 @@ network whose readout is a Gaussian draw of its own.
 
 import dataclasses
 import functools
+import math
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from funcspace.solvers.sampling.impossible import proofs
 from funcspace.solvers.sampling.tally import Tally
 
 PILOT, PILOT_COST = 2000, 2e7
+RANGE_LEVEL = 0.95  # the least chance that a range holds the truth
 
 
 def default_error(rows: int) -> float:
@@ -62,7 +64,10 @@ def _solve(machine: Network | Circuit, problem: Labelled, effort: Effort) -> lis
             left = [f for f in range(len(tables)) if f not in answers]
             answers |= rare.estimates(sampler, problem, left, needed, error, effort.part(2))
         rounds.needed = np.delete(needed, list(answers)).max(initial=0)
-    return [answers.get(f) or _counted(int(k), rounds.done, error) for f, k in enumerate(hits)]
+    return [
+        _bounded(answers[f], k, rounds.done) if f in answers else _counted(k, rounds.done, error)
+        for f, k in enumerate(hits.tolist())
+    ]
 
 
 def _hits(sampler: Sampler, key: np.uint64, wanted: np.ndarray, span: slice) -> np.ndarray:
@@ -70,6 +75,19 @@ def _hits(sampler: Sampler, key: np.uint64, wanted: np.ndarray, span: slice) -> 
     for tables in batches(sampler, key, span):
         tally.add(tables)
     return tally.find(wanted)
+
+
+def _bounded(mean: Estimate, hits: int, draws: int) -> Estimate:
+    """Turn a mean over hidden layers into a range, if its error is unknown.
+
+    The mean is unbiased, so Markov's inequality bounds log P from below. The hits bound it above.
+    """
+    if math.isfinite(mean.stderr):
+        return mean
+    upper = math.log(statistics.interval(hits, draws, RANGE_LEVEL)[1])
+    value = min(mean.value, upper)
+    lower = value + math.log((1 - RANGE_LEVEL) / 2)
+    return dataclasses.replace(mean, value=value, lower=lower, upper=upper)
 
 
 def _counted(hits: int, draws: int, error: float) -> Estimate:

@@ -1,35 +1,49 @@
 """Estimates from counts: probabilities, entropy and divergence, with their biases removed."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 
 from funcspace.estimate import Estimate
 from funcspace.solvers.sampling.tally import Tally
+from funcspace.solvers.sampling.unseen import Unseen
 
 METHOD = "counting"
+BOUNDS_METHOD = "counting, between bounds"
 LOOSE = 0.1  # nats between the bounds on an entropy, from which on it is only bounded
-DOUBT = 0.25  # the relative error of extrapolating to the unseen functions, found on known laws
+CLOSE = 3.0  # standard errors between them, up to which it matters little where the entropy lies
+DOUBT = 0.1  # the relative error of extrapolating to the unseen functions, found on known laws
+MISSED_DRAWS = 2  # of rare functions, which an entropy's error allows for, as a frequency's does
+# The one-sided 95% limits of a Poisson mean, after no hit and after one. One hit gives no lower
+# limit: in a sample of very rare functions, every draw is the one hit of some function.
+MOST_HITS = (3.0, 4.75)
 
 
 def frequency(count: int, draws: int) -> Estimate:
     """Return a probability. The error counts two more hits and misses, so it is never zero."""
     centre = (count + 1) / (draws + 2)
-    note = "" if count else f"not seen in {draws:,} draws"
     stderr = math.sqrt(centre * (1 - centre) / draws)
-    return Estimate(count / draws, stderr, METHOD, "sampled", note)
+    if count > 1:
+        return Estimate(count / draws, stderr, METHOD, "sampled")
+    note = f"{'seen once' if count else 'not seen'} in {draws:,} draws"
+    most = min(MOST_HITS[count] / draws, 1)
+    return Estimate(count / draws, stderr, METHOD, "sampled", note, lower=0, upper=most)
 
 
 def log_frequency(count: int, draws: int) -> Estimate:
+    """Return a log probability; from fewer than two hits, an upper bound."""
+    most = None if count > 1 else min(math.log(MOST_HITS[count] / draws), 0)
     if count:
         stderr = math.sqrt((draws - count + 1) / (draws + 1) / count)
-        return Estimate(math.log(count / draws), stderr, METHOD, "sampled")
+        note = "" if count > 1 else f"seen once in {draws:,} draws"
+        return Estimate(math.log(count / draws), stderr, METHOD, "sampled", note, upper=most)
     note = (
-        f"It was not seen in {draws:,} draws, so the value is only an upper bound (at 95%), and "
+        f"It was not seen in {draws:,} draws, so there is only an upper bound (at 95%), and "
         "the function may be impossible. Raise max_draws, or ask at infinite width."
     )
-    return Estimate(min(math.log(3 / draws), 0), math.inf, METHOD, "approximate", note, False)
+    return Estimate.between(-math.inf, most or 0.0, METHOD, note)
 
 
 def interval(count: int, draws: int, level: float) -> tuple[float, float]:
@@ -74,75 +88,66 @@ class Profile:
         return float(-(self.sizes * shares) @ np.log(shares))
 
     def entropy(self) -> Estimate:
-        return self.with_entropy(0.0, 1.0, self.influence(self.values), self.values * self.sizes)
+        found = self.with_entropy(0.0, 1.0, self.influence(self.values), self.values * self.sizes)
+        return found.within(0, self.max_entropy)
 
     def with_entropy(
         self, base: float, sign: float, influence: np.ndarray, weights: np.ndarray
     ) -> Estimate:
         """Return base ± the entropy, given what each of `weights` draws adds to that sum."""
-        low, high = self.entropy_bounds()
-        spread = weights @ (influence - weights @ influence / self.draws) ** 2
-        # The jackknife counts twice the scatter that is left when all functions are equally likely.
-        flat = max(int(self.sizes[self.values > 1].sum()) - 1, 0) / 2
-        stderr = math.sqrt(max(spread - flat, flat)) / self.draws
-        if high - low < max(LOOSE, stderr):
-            excess = self._excess(high - low)
+        unseen, draws = self._unseen, self.draws
+        stderr = self._jackknife_error(influence, weights)
+        low, high = self._limited(unseen.least(), unseen.most())
+        widest = LOOSE if unseen.is_predictable else min(LOOSE, CLOSE * stderr)
+        if high - low <= max(widest, stderr):
+            excess = min(unseen.excess / draws, high - low)
             value, stderr = base + sign * (low + excess), math.hypot(stderr, DOUBT * excess)
             return Estimate(value, stderr, f"{METHOD}, bias removed", "sampled")
+        low, high = self._limited(*unseen.range())
         note = (
-            f"About {self.unseen_mass().value:.2%} of the probability is in functions not yet "
-            f"seen, so {self.draws:,} draws only bound the entropy: it lies between {low:.4g} and "
-            f"{high:.4g} nats. Draw more, or use fewer patterns."
+            f"About {100 * self.unseen_mass().value:.3g}% of the probability is in functions not "
+            f"yet seen, so {draws:,} draws only bound the entropy. Draw more, or use fewer "
+            "patterns."
         )
-        value, stderr = base + sign * (low + high) / 2, math.hypot(stderr, (high - low) / 2)
-        return Estimate(value, stderr, f"{METHOD}, between bounds", "approximate", note, False)
-
-    def entropy_bounds(self) -> tuple[float, float]:
-        """Return the entropy if the rare functions are equally likely, and if most are very rare.
-
-        The sum over ψ falls short by Σ p E₁(pT), which is the unseen mass times the mean of
-        g(z) = e^z E₁(z) over the unseen functions' z = pT. As g is convex in z and concave in
-        1/z, the means of those bound it. The lower bound is the estimator of Chao, Wang and Jost.
-        """
-        from scipy.special import digamma
-
-        draws, once = self.draws, max(self.seen(1), 1)
-        seen = (self.sizes * self.values) @ (digamma(draws) - digamma(self.values)) / draws
-        low = seen + self._unseen_part(self.seen(1), self.seen(2)) / draws
-        high = seen + once * _scaled_e1(math.log(once) - self._log_unseen) / draws
-        return float(low), float(max(low, min(high, self.free_bits * math.log(2))))
-
-    def _excess(self, room: float) -> float:
-        """Return how far the entropy lies above its lower bound, which is less than `room`.
-
-        The unseen functions add ∫ U(u) du / (1 + u), where U is the mass still unseen after u times
-        as many draws again. The lower bound takes U to fall as exp(−ru). Gamma-distributed
-        probabilities give (1 + qu)^(−r/q), and the counts of one to three give r and q.
-        """
-        once, twice, thrice = self.seen(1), self.seen(2), self.seen(3)
-        if not once or room <= 0:
-            return 0.0
-        r = 2 * (twice + 1) / once
-        q = min(max(3 * thrice / (twice + 1) - r, 1e-6), 1)
-        u = np.exp(np.arange(-8.0, 60.0))  # a trapezoid rule in log u
-        slower = np.exp(-r / q * np.log1p(q * u)) - np.exp(-r * u)
-        unlimited = once / self.draws * float(slower @ (u / (1 + u)))
-        return unlimited * room / (unlimited + room)  # there are only so many functions
+        lower, upper = sorted(base + sign * end for end in (low, high))
+        lower, upper = lower - 2 * stderr, upper + 2 * stderr
+        return Estimate.between(lower, upper, BOUNDS_METHOD, note, converged=upper - lower < LOOSE)
 
     def influence(self, counts: np.ndarray) -> np.ndarray:
         """Return what one draw of a function with each count adds to the entropy, times T."""
         from scipy.special import digamma
 
-        once, twice, part = self.seen(1), self.seen(2), self._unseen_part
-        without = [part(once - 1, twice), part(once + 1, twice - 1), part(once, twice + 1)]
-        rare = np.r_[part(once, twice) - np.array(without), 0.0]
+        rare = np.r_[self._unseen.steps, 0.0]
         return rare[np.minimum(counts, 4) - 1] - digamma(counts) - (counts > 1)
 
-    def _unseen_part(self, once: int, twice: int) -> float:
-        if once < 1:
-            return 0.0
-        log_rate = max(math.log(2 * max(twice + 1, 1)), 2 * math.log(once) - self._log_unseen)
-        return once * _scaled_e1(log_rate - math.log(once))
+    def _jackknife_error(self, influence: np.ndarray, weights: np.ndarray) -> float:
+        spread = weights @ (influence - weights @ influence / self.draws) ** 2
+        # The jackknife counts twice the scatter that comes from pairs of equal draws, which is all
+        # that is left when the functions are equally likely.
+        flat = max(int(self.sizes[self.values > 1].sum()) - 1, 0) / 2
+        doubled = self.seen(2) * float(np.diff(self.influence(np.array([1, 2])))[0]) ** 2
+        pairs = max(flat, min(flat + doubled, spread / 2))
+        variance = max(spread - pairs, flat)
+        # It cannot see rare functions that happened not to come up, each of which adds log T.
+        missed = MISSED_DRAWS * math.log(self.draws) ** 2 if self._log_unseen > -math.inf else 0
+        return math.sqrt(variance + missed) / self.draws
+
+    def _limited(self, least: float, most: float) -> tuple[float, float]:
+        """Return bounds on the entropy, from those on T times what the unseen functions add."""
+        from scipy.special import digamma
+
+        draws = self.draws
+        seen = float((self.sizes * self.values) @ (digamma(draws) - digamma(self.values)))
+        low = (seen + least) / draws
+        return low, max(low, min((seen + most) / draws, self.max_entropy))
+
+    @property
+    def max_entropy(self) -> float:
+        return self.free_bits * math.log(2)
+
+    @functools.cached_property
+    def _unseen(self) -> Unseen:
+        return Unseen(self.seen(1), self.seen(2), self.seen(3), self._log_unseen)
 
     @property
     def _log_unseen(self) -> float:
@@ -151,20 +156,18 @@ class Profile:
         return math.log(left) if left > 0 else -math.inf
 
 
-def _scaled_e1(log_z: float) -> float:
-    """Return e^z E₁(z)."""
-    from scipy.special import exp1
-
-    if log_z < -30:
-        return -log_z - np.euler_gamma
-    z = math.exp(log_z)
-    return math.exp(z) * float(exp1(z)) if z < 500 else 1 / (z + 1)
-
-
 def divergence(
-    profile: Profile, counts: np.ndarray, log_q: np.ndarray, theory_error: float
+    profile: Profile,
+    counts: np.ndarray,
+    log_q: np.ndarray,
+    theory_error: float,
+    *,
+    bounded: bool = False,
 ) -> Estimate:
-    """Return KL(P ‖ Q), given Q's log probability of each function that was drawn from P."""
+    """Return KL(P ‖ Q), given Q's log probability of each function that was drawn from P.
+
+    If Q is `bounded`, some of `log_q` are only upper bounds, and the answer is a lower bound.
+    """
     if (impossible := int(counts[log_q == -np.inf].sum())) > 0:
         note = f"{impossible:,} of the draws are functions that the theory rules out"
         return Estimate.exact(math.inf, METHOD, note)
@@ -175,4 +178,11 @@ def divergence(
         f"the plug-in value is {plug_in:.3g}, of which {plug_in - found.value:.3g} is the floor "
         f"that {profile.draws:,} draws of a perfect match would show"
     )
-    return dataclasses.replace(found, stderr=math.hypot(found.stderr, theory_error), note=note)
+    found = found.minus(Estimate(0, theory_error, METHOD, "sampled"))
+    if bounded:
+        note = (
+            "Some of the functions drawn never came up in the theory's own draws, so there is only "
+            "a lower bound. Give the theory a larger max_draws, or infinite width."
+        )
+        return Estimate.between(max(found.span()[0], 0), math.inf, BOUNDS_METHOD, note)
+    return dataclasses.replace(found, note=note).within(0, math.inf)
