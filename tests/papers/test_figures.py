@@ -141,3 +141,8 @@ def test_outputs_are_decoded_by_the_nearest_centre():
     entropy = np.log(10 * np.sqrt(2 * np.pi * np.e))
     flat = digits.relative_entropy(np.ones((10, 784)), bumps)
     assert flat == pytest.approx(np.log(784) - entropy, abs=1e-3)
+
+
+def test_a_network_is_not_compared_with_itself(tmp_path):
+    record = reproduce("mozeika-fig-2", tmp_path, size="tiny", hidden=2, threads=1)
+    assert record["verdict"] == "undecided"

@@ -29,7 +29,7 @@ def test_trained_networks_fit_the_examples_and_follow_the_prior():
         assert all(bit in ("?", mine) for bit, mine in zip(found.examples, table, strict=True))
     assert found.correlation > 0.5
     assert 0.9 < sum(p.value for _, _, p in found.top(16)) < 1.1
-    assert len(found.plot().axes[0].lines[1].get_xdata()) == found.distinct
+    assert sum(len(line.get_xdata()) for line in found.plot().axes[0].lines[1:]) == found.distinct
 
 
 def test_examples_of_one_class_keep_their_bit():

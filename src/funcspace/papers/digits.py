@@ -14,7 +14,11 @@ SHARING_CHOICES = (
     "ReLU, weights of variance 2 / fan-in, biases from zero (the hidden one is shared with its "
     "matrix), pixels / 255, cross-entropy, Adam at rate 0.001, batches of 128, and the accuracy "
     "after the last epoch. Both architectures get the same seeds and batches. We take "
-    "'comparable' to mean within one point."
+    "'comparable' to mean within one point. With 2 hidden layers there is one square matrix, so "
+    "nothing is shared and the two are one network: that is drawn, but tests no claim."
+)
+NOTHING_SHARED = (
+    "With fewer than 3 hidden layers nothing is shared, so there is nothing to compare."
 )
 BUMP_CHOICES = (
     "A 784-784-784 network without biases, weights of variance 1 / fan-in, pixels / 255, squared "
@@ -71,8 +75,10 @@ def compare_sharing(
             f"{few:,} parameters against {many:,}.",
         )
         for hidden, width, own, shared, gap, many, few in table
+        if few < many  # otherwise nothing is shared, and a network would be compared with itself
     ]
-    return columns, table, checks
+    claim = "The accuracies are comparable."
+    return columns, table, checks or [(claim, None, NOTHING_SHARED)]
 
 
 def bumps(spread: float = 10.0) -> np.ndarray:

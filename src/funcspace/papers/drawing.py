@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 import funcspace as fs
+from funcspace.plots.ranges import draw_estimates
 from funcspace.plots.style import COLOURS, prepared_axes
 
 
@@ -23,14 +24,12 @@ def panels(*labels: tuple[str, str, str], across: int = 3) -> tuple[Figure, list
 
 
 def curve(ax: Any, x: Any, estimates: Sequence[fs.Estimate], label: str = "", **style: Any) -> str:
-    """Draw estimates with bars of one standard error, and return the colour."""
-    values = [estimate.value for estimate in estimates]
-    errors = np.nan_to_num([estimate.stderr for estimate in estimates], posinf=0)
+    """Draw estimates with bars of one standard error, or as ranges, and return the colour."""
     style = {"marker": "o", "markersize": 3.5, "linewidth": 1.4} | style
-    drawn = ax.errorbar(x, values, errors if errors.any() else None, label=label, **style)
+    colour = draw_estimates(ax, x, estimates, 1, label=label, **style)
     if np.asarray(x).dtype.kind == "i" and ax.get_xscale() == "linear":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    return drawn[0].get_color()
+    return colour
 
 
 def image(ax: Any, pixels: np.ndarray) -> None:

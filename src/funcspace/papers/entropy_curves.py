@@ -7,7 +7,7 @@ import numpy as np
 
 import funcspace as fs
 from funcspace.papers.drawing import curve, panels
-from funcspace.papers.result import Job, Result, difference, every, falls, positive, rises, scaled
+from funcspace.papers.result import Job, Result, difference, every, falls, positive, rises
 
 
 def entropy_curves(
@@ -26,18 +26,19 @@ def entropy_curves(
         curves = {}
         for n in ns:
             totals = fs.entropy(machine, n, depths=depths, error=error * 2**n, **job.effort)
-            curves[n] = [scaled(total, 2.0**-n) for total in totals]
+            curves[n] = [total.scaled(2.0**-n) for total in totals]
             curve(ax, depths, curves[n], f"n = {n}" * (ax is axes[0]))
             rows += [[name, n, depth, h] for depth, h in zip(depths, curves[n], strict=True)]
         ax.axhline(np.log(2), color="grey", linestyle=":", label="log 2" * (ax is axes[0]))
         ax.set_ylim(-0.02, 0.72)
-        ends = ", ".join(f"{points[-1].value:.4f} (n = {n})" for n, points in curves.items())
-        last = f"At depth {depths[-1]} it is {ends}."
+        ends = ", ".join(f"{points[-1]:.4f} (n = {n})" for n, points in curves.items())
+        last = f"At depth {depths[-1]} it is {ends}.{_bounded(depths, curves)}"
         if ax is axes[0]:
             holds = every(map(rises, curves.values()))
             checks.append((f"For {name}, the entropy rises with depth.", holds, last))
             continue
-        peaks = {n: int(np.argmax([h.value for h in points])) for n, points in curves.items()}
+        # A range counts with its lower end, so that it is the peak only if it surely is high.
+        peaks = {n: int(np.argmax([h.span(0)[0] for h in hs])) for n, hs in curves.items()}
         holds = every(
             every([falls(points[peaks[n] :]), peaks[n] == 0 or rises(points[: peaks[n] + 1])])
             for n, points in curves.items()
@@ -46,6 +47,15 @@ def entropy_curves(
         found = f"Within its errors, it is highest at depth {where}. {last}"
         checks.append((f"For {name}, the entropy falls after one peak.", holds, found))
     return Result(figure, ["machine", "n", "depth", "entropy per pattern"], rows, checks, choices)
+
+
+def _bounded(depths: Sequence[int], curves: dict[int, list[fs.Estimate]]) -> str:
+    """Say where only bounds are known, if anywhere."""
+    places = []
+    for n, points in curves.items():
+        if bounded := [str(d) for d, h in zip(depths, points, strict=True) if h.is_range]:
+            places.append(f"depth {', '.join(bounded)} (n = {n})")
+    return f" Only bounds are known at {'; '.join(places)}." if places else ""
 
 
 def _top(depths: Sequence[int], points: Sequence[fs.Estimate], peak: int) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-import funcspace as fs
+from funcspace.estimate import estimate_parts
 from funcspace.runtime.files import write_text
 
 PAPERS = {
@@ -45,12 +45,12 @@ def write_index(folder: Path, records: Sequence[dict[str, Any]]) -> None:
 
 
 def as_csv(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Return a figure's numbers, with a column of standard errors after each of estimates."""
+    """Return a figure's numbers. Estimates add a column of errors, and ranges two of their ends."""
     table = []
     for name, *cells in zip(columns, *rows, strict=True):
         table.append([name, *(getattr(cell, "value", cell) for cell in cells)])
-        if any(isinstance(cell, fs.Estimate) for cell in cells):
-            table.append([f"{name} stderr", *(getattr(cell, "stderr", None) for cell in cells)])
+        for part in estimate_parts(cells):
+            table.append([f"{name} {part}", *(getattr(cell, part, None) for cell in cells)])
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(zip(*table, strict=True))
     return text.getvalue()

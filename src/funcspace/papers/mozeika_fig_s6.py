@@ -10,7 +10,7 @@ import numpy as np
 
 import funcspace as fs
 from funcspace.papers.drawing import curve, panels
-from funcspace.papers.result import Job, Result, every, falls, scaled
+from funcspace.papers.result import Job, Result, every, falls
 
 TINY = {"ns": (2, 7), "points": 11}
 CHOICES = (
@@ -28,11 +28,11 @@ def run(
     rows, curves = [], {}
     for n in ns:
         totals: list[Any] = [fs.limit(network, n, **job.effort).entropy for network in networks]
-        curves[n] = [scaled(total, 2.0**-n) for total in totals]
+        curves[n] = [total.scaled(2.0**-n) for total in totals]
         curve(ax, sigma_bs, curves[n], f"n = {n}")
         rows += [[n, *pair] for pair in zip(sigma_bs, curves[n], strict=True)]
     miss = max(abs(h[0].value - np.log(2)) for h in curves.values())
-    ends = ", ".join(f"{h[-1].value:.4f} (n = {n})" for n, h in curves.items())
+    ends = ", ".join(f"{h[-1]:.4f} (n = {n})" for n, h in curves.items())
     checks = [
         ("Without biases it is log 2 a pattern.", miss < 1e-9, f"It differs by {miss:.1g}."),
         ("It falls with σ_b.", every(map(falls, curves.values())), f"At {top:g} it is {ends}."),

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 import funcspace as fs
 
 SIGMAS = 3.0  # a difference counts once it is this many standard errors
+ROUNDING = 1e-12  # a step smaller than this is none
 STUDENT = {2: 12.71, 3: 4.30, 4: 3.18}  # or, from this few runs, outside Student's 95% interval
 
 
@@ -80,25 +81,29 @@ def mean(values: Any, scale: float = 1.0) -> fs.Estimate:
     return Mean(value, stderr, "mean over runs", "sampled", runs=len(finite))
 
 
-def scaled(estimate: fs.Estimate, factor: float) -> fs.Estimate:
-    value, stderr = estimate.value * factor, estimate.stderr * abs(factor)
-    return dataclasses.replace(estimate, value=value, stderr=stderr)
-
-
 def difference(a: fs.Estimate, b: fs.Estimate) -> fs.Estimate:
-    """Return a − b, for independent errors."""
-    return fs.Estimate(a.value - b.value, math.hypot(a.stderr, b.stderr), a.method, "sampled")
+    """Return a − b, for independent errors. It is a range if either is."""
+    return a.minus(b, SIGMAS)
 
 
 def positive(estimate: fs.Estimate) -> bool | None:
-    """Tell whether an estimate is above zero, or None if it is within its errors of zero."""
-    sigmas = STUDENT.get(estimate.runs, SIGMAS) if isinstance(estimate, Mean) else SIGMAS
-    return estimate.value > 0 if abs(estimate.value) > sigmas * estimate.stderr else None
+    """Tell whether an estimate is above zero, or None if its errors or its range reach zero."""
+    low, high = _span(estimate)
+    return low > 0 if low > 0 or high < 0 else None
 
 
 def within(estimate: fs.Estimate, margin: float) -> bool | None:
     """Tell whether an estimate lies between −margin and margin."""
-    return positive(dataclasses.replace(estimate, value=margin - abs(estimate.value)))
+    low, high = _span(estimate)
+    if low > margin or high < -margin:
+        return False
+    return True if -margin < low and high < margin else None
+
+
+def _span(estimate: fs.Estimate) -> tuple[float, float]:
+    """Return the values that an estimate does not rule out."""
+    sigmas = STUDENT.get(estimate.runs, SIGMAS) if isinstance(estimate, Mean) else SIGMAS
+    return estimate.span(sigmas)
 
 
 def every(outcomes: Any) -> bool | None:
@@ -108,11 +113,16 @@ def every(outcomes: Any) -> bool | None:
 
 
 def rises(curve: Sequence[fs.Estimate]) -> bool | None:
-    """Tell whether a curve ends above its start, with no step down that its errors can show."""
+    """Tell whether a curve ends above its start, with no step down that its errors can show.
+
+    A range, or an error that is unknown, may hide a step down of any size. That leaves it open.
+    """
     steps = [difference(b, a) for a, b in itertools.pairwise(curve)]
-    if any(positive(step) is False and step.value < -1e-12 for step in steps):
+    if any(_span(step)[1] < -ROUNDING for step in steps):
         return False
-    return positive(difference(curve[-1], curve[0])) if steps else None
+    overall = positive(difference(curve[-1], curve[0])) if steps else None
+    vague = [step for step in steps if step.is_range or not math.isfinite(step.stderr)]
+    return None if overall and any(_span(step)[0] < -ROUNDING for step in vague) else overall
 
 
 def falls(curve: Sequence[fs.Estimate]) -> bool | None:

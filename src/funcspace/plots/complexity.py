@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from funcspace.plots.floor import FEWEST_COUNTS, RARE_LABEL, draw_floor, floor_power
 from funcspace.plots.powers import label_powers_of_ten
 from funcspace.plots.style import prepared_axes
 
@@ -16,11 +17,49 @@ def complexity_plot(
 ) -> Figure:
     """Draw one point per function, from its complexity and the log of its probability."""
     ax = prepared_axes(ax, label, "probability")
-    possible = np.isfinite(log_p)
-    x, y = distinct_points(values[possible], log_p[possible] / np.log(10))
-    ax.plot(x, y, "o", markersize=4 if len(x) > 60 else 6, alpha=0.6, markeredgewidth=0)
+    _draw_points(ax, values, log_p)
     label_powers_of_ten(ax)
     return ax.figure
+
+
+def counted_complexity_plot(
+    values: np.ndarray,
+    counts: np.ndarray,
+    label: str = "complexity",
+    ax: Any = None,
+    computed: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Figure:
+    """Draw the frequencies of common functions, and rare ones on the floor of counting.
+
+    Args:
+        computed: The places of some rare functions and their log probabilities. If there are any,
+            they stand for all the rare ones.
+    """
+    ax = prepared_axes(ax, label, "probability")
+    draws, common = int(counts.sum()), counts >= FEWEST_COUNTS
+    rare = int((~common).sum())
+    counted = "counted" if rare and common.any() else ""
+    colour = _draw_points(ax, values[common], np.log(counts[common] / draws), label=counted)
+    if computed is not None and len(computed[0]):
+        places, log_p = computed
+        words = f"computed, for {len(places):,} of {rare:,} rare ones"
+        _draw_points(ax, values[places], log_p, label=words)
+    elif rare:
+        x, _ = distinct_points(values[~common], np.zeros(rare))
+        draw_floor(ax, x, floor_power(draws), colour, RARE_LABEL)
+    label_powers_of_ten(ax)
+    if rare:
+        ax.legend(fontsize="small")  # in a frame, or its markers would pass for points
+    return ax.figure
+
+
+def _draw_points(ax: Any, values: np.ndarray, log_p: np.ndarray, label: str = "") -> Any:
+    """Draw the possible functions, and return their colour."""
+    possible = np.isfinite(log_p)
+    x, y = distinct_points(values[possible], log_p[possible] / np.log(10))
+    size = 4 if len(x) > 60 else 6
+    (line,) = ax.plot(x, y, "o", markersize=size, alpha=0.6, markeredgewidth=0, label=label)
+    return line.get_color()
 
 
 def distinct_points(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

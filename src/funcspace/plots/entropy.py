@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from funcspace.estimate import Estimate
+from funcspace.plots.ranges import draw_estimates
 from funcspace.plots.style import prepared_axes
 
 MAX_LINEAR_DEPTH = 30
@@ -20,10 +21,10 @@ def entropy_plot(
     ax: Any = None,
     label: str = "",
 ) -> Figure:
-    """Draw the entropy per pattern, with bars of two standard errors."""
+    """Draw the entropy per pattern, with bars of two standard errors, or as ranges."""
     ax = prepared_axes(ax, "depth", "entropy per pattern (nats)")
-    values, errors = np.array([(h.value, h.stderr) for h in entropies]).T / patterns
-    ax.errorbar(depths, values, 2 * errors, marker="o", markersize=4, linewidth=1.8, label=label)
+    shares = [entropy.scaled(1 / patterns) for entropy in entropies]
+    draw_estimates(ax, depths, shares, 2, marker="o", markersize=4, linewidth=1.8, label=label)
     ax.set_ylim(0, 1.05 * np.log(2))
     if max(depths) > MAX_LINEAR_DEPTH:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
@@ -31,6 +32,6 @@ def entropy_plot(
         ax.xaxis.set_major_formatter(ScalarFormatter())
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    if label:
+    if label or any(entropy.is_range for entropy in entropies):
         ax.legend(frameon=False)
     return ax.figure

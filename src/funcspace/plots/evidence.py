@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate
+from funcspace.plots.ranges import draw_estimates
 from funcspace.plots.style import COLOURS, prepared_axes
 
 _STYLES = {  # label, colour, marker, line
@@ -59,9 +60,11 @@ def width_plot(
 def beta_plot(betas: Sequence[float], answers: Sequence[Estimate], ax: Any = None) -> Figure:
     """Draw log Z, with two standard errors, against the finite betas."""
     ax = prepared_axes(ax, "noise precision β", "log evidence")
-    table = np.array(sorted((b, e.value, e.stderr) for b, e in zip(betas, answers, strict=True)))
-    x, y, stderr = table[np.isfinite(table[:, 0])].T
-    ax.errorbar(x, y, 2 * stderr, marker="o", markersize=4)
+    order = [k for k in np.argsort(betas) if np.isfinite(betas[k])]
+    points = [answers[k] for k in order]
+    draw_estimates(ax, np.take(betas, order), points, 2, marker="o", markersize=4)
+    if any(point.is_range for point in points):
+        ax.legend(frameon=False, fontsize="small")
     ax.set_xscale("log")
     return ax.figure
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from funcspace import checks
 from funcspace.errors import InputError
+from funcspace.plots.ranges import RANGE_LABEL, draw_values
 from funcspace.plots.style import COLOURS, prepared_axes
 
 MARKERS = "os^Dv"
@@ -35,18 +36,19 @@ def sweep_plot(dataset: Any, against: str | None = None, ax: Any = None) -> Figu
     title = ", ".join(f"{k} = {v.item()}" for k, v in value.coords.items() if v.size == 1)
     ax = prepared_axes(ax, against, value.attrs.get("long_name", "value"), title)
     x, order, joined = _positions(ax, value[against].values)
-    values, errors = (
-        array.transpose(*others, against).values.reshape(curves, -1)[:, order]
-        for array in (value, dataset["stderr"].broadcast_like(value))
-    )
+    # A user's selection may have left out the ends of ranges.
+    columns = [dataset.get(name, value * np.nan) for name in ("value", "stderr", "lower", "upper")]
+    arrays = [
+        column.broadcast_like(value).transpose(*others, against).values.reshape(curves, -1)
+        for column in columns
+    ]
     places = itertools.product(*(value[dim].values.tolist() for dim in others))
-    for k, (place, y, error) in enumerate(zip(places, values, errors, strict=True)):
+    for k, (place, *curve) in enumerate(zip(places, *arrays, strict=True)):
         pairs = [(dim, at) for dim, at in zip(others, place, strict=True) if value.sizes[dim] > 1]
-        finite = np.isfinite(y)
-        ax.errorbar(
+        draw_values(
+            ax,
             x,
-            np.where(finite, y, np.nan),
-            np.where(finite & np.isfinite(error), error, 0),
+            *(array[order] for array in curve),
             color=COLOURS[k % len(COLOURS)],
             marker=MARKERS[k // len(COLOURS) % len(MARKERS)],
             markersize=4 if len(x) <= MAX_MARKED else 0,
@@ -54,7 +56,7 @@ def sweep_plot(dataset: Any, against: str | None = None, ax: Any = None) -> Figu
             linestyle="-" if joined else "none",
             label=", ".join(f"{dim} = {_text(at)}" for dim, at in pairs),
         )
-    if 1 < curves <= MAX_LEGEND:
+    if curves <= MAX_LEGEND and (curves > 1 or RANGE_LABEL in ax.get_legend_handles_labels()[1]):
         for text in ax.legend(frameon=False, fontsize="small").get_texts():
             text.set_parse_math(False)
     return ax.figure

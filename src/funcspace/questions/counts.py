@@ -131,7 +131,7 @@ class Counts(Mapping[str, int]):
 
     @property
     def entropy(self) -> Estimate:
-        """The machine's entropy in nats, without the bias of counting; or bounds, if need be."""
+        """The machine's entropy in nats, without the bias of counting; or a range, if need be."""
         return self._profile.entropy()
 
     def kl(self, theory: Any = None, **effort: Any) -> Estimate:
@@ -143,8 +143,8 @@ class Counts(Mapping[str, int]):
         """
         from funcspace.questions.divergence import theory_on
 
-        log_q, error = theory_on(self, theory, effort)
-        return statistics.divergence(self._profile, self.counts, log_q, error)
+        log_q, error, bounded = theory_on(self, theory, effort)
+        return statistics.divergence(self._profile, self.counts, log_q, error, bounded=bounded)
 
     def complexity(self, measure: str = "lempel_ziv", *, threads: int | None = None) -> np.ndarray:
         """Return `fs.complexity` of each function, in the order of `items`."""
@@ -153,17 +153,28 @@ class Counts(Mapping[str, int]):
         return complexity(self, measure, threads=threads)
 
     def plot(self, ax: Any = None, label: str = "") -> "Figure":
-        """Plot probability against rank, on new axes or on `ax`."""
+        """Plot probability against rank, on new axes or on `ax`, down to the floor of counting."""
         from funcspace.plots.rank import rank_plot
 
-        return rank_plot(np.log(self._profile.values / self.draws), self._profile.sizes, ax, label)
+        log_p = np.log(self._profile.values / self.draws)
+        return rank_plot(log_p, self._profile.sizes, ax, label, draws=self.draws)
 
-    def plot_complexity(self, measure: str = "lempel_ziv", ax: Any = None) -> "Figure":
-        """Plot probability against complexity, on new axes or on `ax`."""
-        from funcspace.plots.complexity import complexity_plot
+    def plot_complexity(
+        self, measure: str = "lempel_ziv", ax: Any = None, *, threads: int | None = None
+    ) -> "Figure":
+        """Plot probability against complexity, on new axes or on `ax`.
 
-        values = self.complexity(measure)
-        return complexity_plot(values, np.log(self.counts / self.draws), MEASURES[measure], ax)
+        Functions seen under ten times may be far rarer than their frequency. For a network of
+        infinite width, some of them get computed probabilities; otherwise they are marked as rare.
+        """
+        from funcspace.plots.complexity import counted_complexity_plot
+        from funcspace.plots.floor import FEWEST_COUNTS
+        from funcspace.questions.rare_functions import computed_across
+
+        values = self.complexity(measure, threads=threads)
+        rare = np.flatnonzero(self.counts < FEWEST_COUNTS)
+        computed = computed_across(self, rare, values[rare], threads)
+        return counted_complexity_plot(values, self.counts, MEASURES[measure], ax, computed)
 
     def merge(self, *others: "Counts") -> "Counts":
         """Return the counts of several independent samples of one machine together."""

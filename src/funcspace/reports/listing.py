@@ -10,21 +10,18 @@ from funcspace.boolean.complexity import measured, packed_tables
 from funcspace.boolean.function import BooleanFunction
 from funcspace.boolean.patterns import bit_patterns
 from funcspace.estimate import Estimate
+from funcspace.plots.floor import FEWEST_COUNTS
 from funcspace.questions.complexity import complexity
 from funcspace.questions.counts import Counts
 from funcspace.questions.distribution import Distribution
-from funcspace.questions.log_probability import log_probabilities
+from funcspace.questions.rare_functions import affordable, computed
 from funcspace.runtime.runner import Runner
 
 ROWS = 10  # in the table of the likeliest functions
 PER_LEVEL = 2  # of which so many may be equally likely, unless there are no others
 LISTED_BITS = 2**22  # in all the tables that are taken from a distribution
-FEWEST_COUNTS = 10  # among many rare functions, some come up a few times by chance
 WELL_COUNTED = 400  # draws of a function that give its probability to 5%
-SCORED = {5: 400, 6: 300, 7: 150, 8: 80, 9: 40, 10: 20}  # drawn functions that get their own log P
 CANDIDATES = 5000  # of the commonest functions, most of which are symmetric copies
-SCORING_ERROR = 0.1
-SCORING_BITS = 2**23  # the most draws for one function, times its patterns
 
 
 class Entry(NamedTuple):
@@ -41,7 +38,8 @@ class Listing:
 
     Attributes:
         source: Where `rank` plots and entropies come from.
-        complexities, log_p: The points of the plot against complexity.
+        complexities, log_p: The points of the plot against complexity. `log_p` is None if they
+            are the functions of `source`, with their counts.
         top_note, points_note: How `top` and those points were found.
         ranks: Log probabilities, and the log of how many functions have each, if those are
             estimated and not taken from `source`.
@@ -50,7 +48,7 @@ class Listing:
     source: Distribution | Counts
     top: list[Entry]
     complexities: np.ndarray
-    log_p: np.ndarray
+    log_p: np.ndarray | None
     top_note: str
     points_note: str
     ranks: tuple[np.ndarray, np.ndarray] | None = None
@@ -85,10 +83,10 @@ def of_counts(counts: Counts) -> Listing:
         counts,
         top,
         complexity(counts),
-        np.log(counts.counts / counts.draws),
+        None,
         f"The commonest in {counts.draws:,} draws, of those seen {FEWEST_COUNTS} times or more.",
         f"Counted in {counts.draws:,} draws: a function seen k times has a relative error of "
-        "1/√k, and the lowest row of points was seen once and may be far rarer.",
+        "1/√k. Triangles mark those that are too rare to count.",
     )
 
 
@@ -96,7 +94,7 @@ def of_scored_counts(counts: Counts, effort: dict[str, Any]) -> Listing:
     """Give a Gaussian network's simple, common and typical functions their own probabilities."""
     n = counts.n or 0
     common = counts.counts >= FEWEST_COUNTS
-    typical = counts.tables(np.flatnonzero(~common)[: SCORED[n]])
+    typical = counts.tables(np.flatnonzero(~common)[: affordable(counts)])
     chosen = _varied([table for table, count in counts.top(CANDIDATES) if count > 1])[:ROWS]
     chosen = _varied(chosen + _simple_tables(n))
     log_p = _scored(counts, [*chosen, *typical], effort)
@@ -124,11 +122,7 @@ def of_scored_counts(counts: Counts, effort: dict[str, Any]) -> Listing:
 def _scored(counts: Counts, tables: list[str], effort: dict[str, Any]) -> dict[str, Estimate]:
     log_p = {t: _counted(counts, t).log_p for t in tables if counts[t] >= WELL_COUNTED}
     rare = [table for table in dict.fromkeys(tables) if table not in log_p]
-    limits: dict[str, Any] = {
-        "error": effort["error"] or SCORING_ERROR,
-        "max_draws": SCORING_BITS // counts.patterns,
-    }
-    found = log_probabilities(counts.machine, rare, **effort | limits)
+    found = computed(counts, rare, effort)
     return log_p | dict(zip(rare, found, strict=True))
 
 

@@ -34,9 +34,8 @@ def machine_report(machine: Network | Circuit, n: int, effort: dict[str, Any]) -
 
 
 def _brief(estimate: Estimate) -> str:
-    return (
-        str(estimate) if estimate.stderr > 1e-6 * abs(estimate.value) else f"{estimate.value:.5g}"
-    )
+    is_precise = estimate.stderr <= 1e-6 * abs(estimate.value) and not estimate.is_range
+    return f"{estimate.value:.5g}" if is_precise else str(estimate)
 
 
 def _facts(found: Findings) -> list[tuple[str, str]]:

@@ -146,6 +146,8 @@ def _drawn(figure: "Figure") -> str:
 
 def _written(value: Any) -> str:
     if isinstance(value, Estimate) and value.stderr == 0 and value.converged:
+        if value.is_range:
+            return str(value)
         value = value.value
     if isinstance(value, float):
         return f"{value:.5g}".replace("inf", "∞")

@@ -15,9 +15,11 @@ from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.plots.comparison import comparison_plot
-from funcspace.plots.complexity import complexity_plot
+from funcspace.plots.complexity import complexity_plot, counted_complexity_plot
 from funcspace.plots.entropy import entropy_plot
+from funcspace.plots.floor import FEWEST_COUNTS
 from funcspace.plots.log_rank import log_rank_plot
+from funcspace.plots.ranges import draw_estimates
 from funcspace.plots.spectrum import spectrum_plot
 from funcspace.plots.style import COLOURS
 from funcspace.questions.complexity import complexity
@@ -25,13 +27,13 @@ from funcspace.questions.counts import Counts
 from funcspace.questions.limit import count_in_words
 from funcspace.questions.overlaps import overlaps
 from funcspace.reports.findings import Findings
-from funcspace.reports.listing import FEWEST_COUNTS
 from funcspace.reports.page import Bar, Code, Picture, Section, data_uri, method_notes, sentence
 from funcspace.solvers.pair_classes import degree_transform
 from funcspace.solvers.sampling.patterns import table_rows
 
 MAX_WRITTEN_VARIABLES = 5  # longer tables are shown as pictures alone
 MAX_LITERALS = 16
+MIN_WRITTEN_LOG = -600  # a smaller probability is near the end of a float's range
 MAX_OVERLAP_LAYERS = 100
 INKS = np.array([[238, 243, 247], [0, 82, 130]], np.uint8)  # False and True
 
@@ -67,7 +69,9 @@ def formula_text(function: BooleanFunction) -> str:
 
 def probability_text(log_p: Estimate) -> str:
     """Write a probability from its logarithm, however small it is."""
-    if log_p.value < -600 or log_p.stderr > 0.3:
+    if log_p.is_range:
+        return str(log_p.exp()) if log_p.value > MIN_WRITTEN_LOG else f"log P: {log_p}"
+    if log_p.value < MIN_WRITTEN_LOG or log_p.stderr > 0.3:
         return f"exp({log_p})" if log_p.stderr else f"exp({log_p.value:.6g})"
     return str(log_p.exp()) if log_p.stderr else f"{math.exp(log_p.value):.5g}"
 
@@ -126,8 +130,7 @@ def _rank(found: Findings) -> Parts:
     if isinstance(source, Counts):
         note = (
             f"Counted in {source.draws:,} draws; a function seen k times has a relative error of "
-            f"1/√k, and those on the lowest steps may be far rarer. Functions not seen hold a "
-            f"probability of {source.unseen}."
+            f"1/√k. Functions not seen hold a probability of {source.unseen}."
         )
     else:
         worst = max(entry.log_p.stderr for entry in listed.top)
@@ -140,7 +143,12 @@ def _rank(found: Findings) -> Parts:
 
 def _complexity(found: Findings) -> Parts:
     listed = found.functions()
-    figure = complexity_plot(listed.complexities, listed.log_p, MEASURES["lempel_ziv"])
+    measure = MEASURES["lempel_ziv"]
+    if listed.log_p is not None:
+        figure = complexity_plot(listed.complexities, listed.log_p, measure)
+    else:
+        assert isinstance(listed.source, Counts)
+        figure = counted_complexity_plot(listed.complexities, listed.source.counts, measure)
     return {"figure": figure, "notes": [listed.points_note]}
 
 
@@ -150,22 +158,26 @@ def _entropy(found: Findings) -> Parts:
     ax, depth = figure.axes[0], found.machine.depth
     levels = {"uniform on all functions": (math.log(2), ":")}
     if (own := found.known(found.entropy)) is not None:
-        point: Parts = {"fmt": "D", "color": COLOURS[1], "zorder": 3, "clip_on": False}
         label = "this machine" if n == found.n else f"this machine, n = {found.n}"
-        ax.errorbar(
-            depth, own.value / 2**found.n, 2 * own.stderr / 2**found.n, label=label, **point
-        )
+        point: Parts = {"fmt": "D", "color": COLOURS[1], "zorder": 3, "clip_on": False}
+        if own.is_range:
+            point = {"color": COLOURS[1], "marker": "_", "linestyle": ""}
+        draw_estimates(ax, [depth], [own.scaled(2.0**-found.n)], 2, label=label, **point)
     if n == found.n and (limit := found.known(found.limit)) and limit.entropy:
-        levels["infinite depth"] = (limit.entropy.value / 2**n, "--")
+        deep = limit.entropy.scaled(2.0**-n)
+        if deep.is_range:
+            ax.axhspan(*deep.span(), color="grey", alpha=0.2, linewidth=0, label="infinite depth")
+        else:
+            levels["infinite depth"] = (deep.value, "--")
     for label, (level, style) in levels.items():
         ax.axhline(level, color="grey", linestyle=style, linewidth=1, label=label)
     ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     figure.set_figheight(4.3)
     estimates = [*entropies, *([own] if own else [])]
-    worst = max(estimate.stderr for estimate in entropies) / 2**n
+    worst = max((h.stderr for h in entropies if not h.is_range), default=0) / 2**n
     error = f"Bars are two standard errors; on the curve, one is at most {worst:.1g}." * (worst > 0)
     fewer = f"The curve is for {n} variables, since {found.n} would take too long." * (n < found.n)
-    doubt = [sentence(own.note)] if own and not own.converged else []
+    doubt = [sentence(own.note)] if own and (own.is_range or not own.converged) else []
     return {"figure": figure, "notes": [method_notes(estimates)[0], f"{error} {fewer}", *doubt]}
 
 
@@ -220,7 +232,7 @@ def _comparison(found: Findings) -> Parts:
     tables = table_rows(counts.packed, counts.patterns)
     predicted = np.exp([theory.law.log_probability(bits).value for bits in tables])
     return {
-        "text": [f"At n = {theory.n}, KL(machine ‖ infinite width) is {divergence} nats."],
+        "text": [f"At n = {theory.n}, KL(machine ‖ infinite width) in nats is {divergence}."],
         "figure": comparison_plot(predicted, counts.counts, counts.draws),
         "notes": [
             f"Each point is a function that came up in {counts.draws:,} draws. If the theory held, "

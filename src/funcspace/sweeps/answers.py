@@ -67,7 +67,8 @@ class Question:
 
 
 def _estimate(found: Estimate, **more: Any) -> Answer:
-    return {field.name: getattr(found, field.name) for field in dataclasses.fields(Estimate)} | more
+    fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(Estimate)}
+    return {name: item for name, item in fields.items() if item is not None} | more
 
 
 def _exact(value: Any, method: str, **more: Any) -> Answer:
@@ -84,11 +85,20 @@ def _size(count: int | None) -> float:
 
 
 def _likeliest(pairs: list[tuple[str, Estimate]]) -> Answer:
-    return {
+    answer = {
         "function": _along(np.array([table for table, _ in pairs], str), "rank"),
         "probability": _along([p.value for _, p in pairs], "rank"),
         "probability_stderr": _along([p.stderr for _, p in pairs], "rank"),
     }
+    if any(p.is_range for _, p in pairs):
+        lower, upper = zip(*(_ends(p) for _, p in pairs), strict=True)
+        answer["probability_lower"] = _along(lower, "rank")
+        answer["probability_upper"] = _along(upper, "rank")
+    return answer
+
+
+def _ends(found: Estimate) -> tuple[float, float]:
+    return found.span() if found.is_range else (math.nan, math.nan)
 
 
 def _distribution(law: Any, f: Any = None, top: int = 10) -> Answer:
@@ -123,7 +133,11 @@ def _evidence(found: Any) -> Answer:
 
 
 def _bound(found: Any) -> Answer:
-    return _estimate(found, log_probability=found.log_probability.value)
+    log_p = found.log_probability
+    answer = _estimate(found, log_probability=log_p.value)
+    if log_p.is_range:
+        answer["log_probability_lower"], answer["log_probability_upper"] = log_p.span()
+    return answer
 
 
 def _tune(found: Any) -> Answer:

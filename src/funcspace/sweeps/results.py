@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # The variables that every sweep has, as they stand at a point with no answer.
 BLANK: Answer = {"value": math.nan, "stderr": math.nan, "status": "missing", "method": ""}
 BLANK |= {"kind": "", "converged": False, "note": "", "failure": ""}
+BLANK |= {"lower": math.nan, "upper": math.nan}  # these are numbers only for a range
 
 
 @dataclasses.dataclass(frozen=True)

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> Output:
             functions, measure, n=args.n, threads=args.threads
         ).tolist()
     if args.plot:
-        save_figure(functions.plot_complexity(measures[0]), args.plot)
+        save_figure(functions.plot_complexity(measures[0], threads=args.threads), args.plot)
     rows = zip(*columns.values(), strict=True)
     top = list(itertools.islice(rows, MAX_ROWS))
     more = f"These are the first {MAX_ROWS} of {len(functions):,}; --csv writes all."

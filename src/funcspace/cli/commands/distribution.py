@@ -58,7 +58,10 @@ def run(args: argparse.Namespace) -> Output:
 
 
 def _summary(d: Any) -> str:
-    return f"Depth {d.machine.depth}: {d.support:,} functions, entropy {d.entropy} nats."
+    from funcspace.solvers.law import Counted
+
+    functions = f"{d.support:,} functions{' seen' * isinstance(d.law, Counted)}"
+    return f"Depth {d.machine.depth}: {functions}, entropy {d.entropy} nats."
 
 
 def _notes(answers: list[Any]) -> list[str]:

@@ -5,6 +5,7 @@ import argparse
 import funcspace as fs
 from funcspace.cli import flags
 from funcspace.cli.output import Output, remarks
+from funcspace.estimate import as_range
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,11 @@ def run(args: argparse.Namespace) -> Output:
         data=records if args.depths else records[0],
         lines=[machine.describe()],
         columns=["depth", "entropy (nats)", "per pattern"],
-        rows=[[depth, h, float(f"{h.value / 2**args.n:.4g}")] for depth, h in pairs],
+        rows=[[depth, h, _per_pattern(h, args.n)] for depth, h in pairs],
         notes=remarks(answers),
     )
+
+
+def _per_pattern(entropy: "fs.Estimate", n: int) -> float | str:
+    share = entropy.scaled(2.0**-n)
+    return as_range(*share.span()) if share.is_range else float(f"{share:.4g}")

@@ -1,0 +1,64 @@
+"""Computed probabilities for drawn functions that are too rare to count."""
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from funcspace.errors import AccuracyWarning, InputError
+from funcspace.estimate import Estimate
+from funcspace.machines.network import Network
+from funcspace.questions.log_probability import log_probabilities
+
+if TYPE_CHECKING:
+    from funcspace.questions.counts import Counts
+
+# How many functions of so many variables get their log P in about a second.
+AFFORDABLE = {5: 400, 6: 300, 7: 150, 8: 80, 9: 40, 10: 20}
+ERROR = 0.1  # of log P, which a plot cannot show
+MAX_BITS = 2**23  # the most draws for one function, times its patterns
+
+
+def affordable(counts: "Counts") -> int:
+    """Return how many functions can have their probability computed quickly; only Gaussian ones."""
+    machine = counts.machine
+    if not (isinstance(machine, Network) and machine.depth > 0 and machine.is_gaussian):
+        return 0
+    return AFFORDABLE.get(max(math.ceil(math.log2(counts.patterns)), min(AFFORDABLE)), 0)
+
+
+def computed(counts: "Counts", tables: list[str], effort: dict[str, Any]) -> list[Estimate]:
+    """Return log P of some tables under the machine that was drawn, with little work."""
+    limits: dict[str, Any] = {
+        "error": effort.get("error") or ERROR,
+        "max_draws": MAX_BITS // counts.patterns,
+    }
+    labels = [np.array(list(table), np.uint8) for table in tables]
+    return log_probabilities(counts.machine, labels, counts.rows, **effort | limits)
+
+
+def computed_across(
+    counts: "Counts", places: np.ndarray, values: np.ndarray, threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Compute log P for some of the functions at `places`, spread evenly over their `values`.
+
+    Returns:
+        The places of those that now have a probability, and its logarithm.
+    """
+    nothing = places[:0], np.empty(0)
+    if not (most := min(affordable(counts), len(places))):
+        return nothing
+    order = np.argsort(values, kind="stable")
+    turn = np.arange(len(order)) - np.searchsorted(values[order], values[order])
+    # Each value gives its first function, then each its second, until there are enough.
+    rounds = order[turn <= np.partition(turn, most - 1)[most - 1]]
+    chosen = places[rounds[np.linspace(0, len(rounds) - 1, most).round().astype(int)]]
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AccuracyWarning)  # such answers are left out below
+            found = computed(counts, counts.tables(chosen), {"rng": 0, "threads": threads})
+    except InputError:
+        return nothing
+    known = [q.stderr < 1 and q.value > -math.inf and not q.is_range for q in found]
+    return chosen[known], np.array([q.value for q in found])[known]
