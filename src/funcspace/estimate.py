@@ -70,7 +70,8 @@ class Estimate:
         """Return the ends of a range, or else the value less and plus so many standard errors."""
         if self.lower is not None and self.upper is not None:
             return self.lower, self.upper
-        return self.value - errors * self.stderr, self.value + errors * self.stderr
+        margin = errors * self.stderr if errors else 0.0  # the error may be infinite
+        return self.value - margin, self.value + margin
 
     def within(self, least: float, most: float) -> "Estimate":
         """Return a range cut down to other bounds. Any other estimate stays as it is."""

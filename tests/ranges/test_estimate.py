@@ -47,6 +47,7 @@ def test_a_format_applies_to_both_ends():
 def test_only_a_range_has_ends():
     value = fs.Estimate(1, 0.5, "m", "sampled", "note", False)
     assert (value.lower, value.upper, value.is_range, value.span()) == (None, None, False, (0, 2))
+    assert fs.Estimate(1, INF, "m", "approximate").span(0) == (1, 1)
     assert "lower" not in value.to_dict()
     assert between(1, 3).to_dict().items() >= {"lower": 1, "upper": 3}.items()
 
