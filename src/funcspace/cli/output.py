@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from funcspace.errors import InputError
-from funcspace.estimate import Estimate
+from funcspace.estimate import Estimate, estimate_parts
 from funcspace.questions.display import aligned, cell_text
 from funcspace.runtime.files import replacing, to_json
 
@@ -82,16 +82,17 @@ def _table(output: Output) -> str:
 
 
 def _write_csv(path: str, output: Output) -> None:
-    """Write the table a chunk at a time. An estimate fills two columns."""
+    """Write the table a chunk at a time. An estimate fills two columns, and a range four."""
     names = output.all_columns or output.columns
     rows = iter(output.rows if output.all_rows is None else output.all_rows)
     chunks = iter(lambda: list(itertools.islice(rows, 1 + CSV_CELLS // (1 + len(names)))), [])
     first = next(chunks, [])
     names = names[: len(first[0])] if first else names
-    split = [any(isinstance(row[k], Estimate) for row in first) for k in range(len(names))]
+    split = [estimate_parts(row[k] for row in first) for k in range(len(names))]
+    prefixed = sum(map(bool, split)) > 1
     header = []
-    for name, two in zip(names, split, strict=True):
-        header += [name, "stderr" if sum(split) == 1 else f"{name} stderr"] if two else [name]
+    for name, parts in zip(names, split, strict=True):
+        header += [name, *(f"{name} {part}" if prefixed else part for part in parts)]
     with replacing(path) as file:
         file.write(_csv_lines([map(_inert, header)]))
         for chunk in itertools.chain([first] if first else [], chunks):
@@ -110,13 +111,16 @@ def _bare(rows: list[Sequence[Any]]) -> bytes | None:
     return text if rest == separators else None
 
 
-def _csv_columns(rows: list[Sequence[Any]], split: list[bool]) -> Iterator[Iterable[Any]]:
-    for cells, two in zip(zip(*rows, strict=True), split, strict=True):
-        if two:
-            yield [cell.value if isinstance(cell, Estimate) else _inert(cell) for cell in cells]
-            yield [cell.stderr if isinstance(cell, Estimate) else None for cell in cells]
-        else:
+def _csv_columns(
+    rows: list[Sequence[Any]], split: list[tuple[str, ...]]
+) -> Iterator[Iterable[Any]]:
+    for cells, parts in zip(zip(*rows, strict=True), split, strict=True):
+        if not parts:
             yield map(_inert, cells)
+            continue
+        yield [cell.value if isinstance(cell, Estimate) else _inert(cell) for cell in cells]
+        for part in parts:
+            yield [getattr(cell, part) if isinstance(cell, Estimate) else None for cell in cells]
 
 
 def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:

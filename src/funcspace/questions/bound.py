@@ -76,13 +76,20 @@ def checked_delta(delta: Any) -> float:
 
 def pac_bayes(log_p: Estimate, rows: int, delta: float) -> Bound:
     """Turn log P(labels) on some rows into the bound."""
-    value, stderr = 1.0, 0.0
-    if rows > 1 and log_p.value > -math.inf:
-        value = -math.expm1((log_p.value - math.log(2 * rows) + math.log(delta)) / (rows - 1))
-        stderr = (1 - value) * log_p.stderr / (rows - 1)
+
+    def bound_at(log_probability: float) -> float:
+        if rows == 1:
+            return 1.0
+        return -math.expm1((log_probability - math.log(2 * rows) + math.log(delta)) / (rows - 1))
+
+    value = bound_at(log_p.value)
+    stderr = (1 - value) * log_p.stderr / (rows - 1) if value < 1 else 0.0
+    lower = upper = None
+    if log_p.is_range and value < 1:
+        upper, lower = map(bound_at, log_p.span())
+        value = upper  # no smaller bound is known to hold
     useless = "no better than guessing" if value >= 0.5 else ""
     note = "; ".join(filter(None, [useless, log_p.note]))
     method = f"PAC-Bayes, from {log_p.method}"
-    return Bound(
-        value, stderr, method, log_p.kind, note, log_p.converged, log_probability=log_p, delta=delta
-    )
+    fields = value, stderr, method, log_p.kind, note, log_p.converged
+    return Bound(*fields, lower=lower, upper=upper, log_probability=log_p, delta=delta)

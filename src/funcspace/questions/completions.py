@@ -50,7 +50,7 @@ class Completions:
     def correlation(self) -> float:
         """Pearson's r of log frequency and log prior, over completions found twice or more."""
         pairs = np.array([np.log(self.counts), [p.value for p in self.log_prior]])
-        pairs = pairs[:, (self.counts > 1) & np.isfinite(pairs[1])]
+        pairs = pairs[:, (self.counts > 1) & np.isfinite(pairs[1]) & ~self._bounded]
         if pairs.shape[1] < 3 or not np.ptp(pairs, axis=1).all():
             return math.nan
         return float(np.corrcoef(pairs)[0, 1])
@@ -66,17 +66,22 @@ class Completions:
         """Plot frequency against prior probability, on new axes or on `ax`."""
         from funcspace.plots.training import completions_plot
 
-        return completions_plot(
-            np.array([p.value for p in self.log_prior]), self.counts, self.fitted, ax
-        )
+        highest = np.array([p.span(0)[1] if p.is_range else p.value for p in self.log_prior])
+        return completions_plot(highest, self.counts, self.fitted, ax, bounded=self._bounded)
+
+    @property
+    def _bounded(self) -> np.ndarray:
+        """Which priors are only known as ranges."""
+        return np.array([p.is_range for p in self.log_prior])
 
     def summary(self) -> list[str]:
         """Return the main findings, as sentences."""
-        mass = sum(math.exp(p.value) for p in self.log_prior)
+        mass = sum(math.exp(p.value) for p in self.log_prior if not p.is_range)
+        share = f"{'at least ' * bool(self._bounded.any())}{min(mass, 1):.1%}"
         which = "They" if self.distinct == len(self.tables) else f"The top {len(self.tables):,}"
         lines = [
             f"{self.fitted:,} of {self.training.seeds:,} networks fitted {self.examples}, with "
-            f"{self.distinct:,} distinct completions. {which} hold {min(mass, 1):.1%} of the prior."
+            f"{self.distinct:,} distinct completions. {which} hold {share} of the prior."
         ]
         if math.isfinite(r := self.correlation):
             lines.append(f"Log frequency and log prior have correlation {r:.2f}.")
@@ -199,10 +204,5 @@ def _given(joint: Estimate, examples: Estimate) -> Estimate:
     """Return log P(f | examples), from independent estimates of both."""
     if joint.value == -math.inf:
         return joint
-    return dataclasses.replace(
-        joint,
-        value=min(joint.value - examples.value, 0),
-        stderr=math.hypot(joint.stderr, examples.stderr),
-        kind=examples.kind if joint.kind == "exact" else joint.kind,
-        converged=joint.converged and examples.converged,
-    )
+    given = joint.minus(examples).within(-math.inf, 0)
+    return dataclasses.replace(given, value=min(given.value, 0))

@@ -124,7 +124,7 @@ def noted(evidence: Estimate, *notes: str) -> Estimate:
     """Return the plain estimate, with more notes."""
     note = "; ".join(filter(None, [*notes, evidence.note]))
     fields = evidence.value, evidence.stderr, evidence.method, evidence.kind
-    return Estimate(*fields, note, evidence.converged)
+    return Estimate(*fields, note, evidence.converged, lower=evidence.lower, upper=evidence.upper)
 
 
 Criterion = LabelEvidence | GaussianEvidence

@@ -18,7 +18,7 @@ from funcspace.questions.display import Display
 from funcspace.questions.routes import by_depth
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
-from funcspace.solvers.law import Law
+from funcspace.solvers.law import Counted, Law
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,7 +72,8 @@ class Distribution:
         """Plot probability against rank, on new axes or on `ax`."""
         from funcspace.plots.rank import rank_plot
 
-        return rank_plot(*self.law.levels(), ax=ax, label=label)
+        draws = self.law.draws if isinstance(self.law, Counted) else None
+        return rank_plot(*self.law.levels(), ax=ax, label=label, draws=draws)
 
     def to_dict(self, k: int = 10) -> dict[str, Any]:
         """Return the summary and the k likeliest functions."""
@@ -93,7 +94,8 @@ class Distribution:
         return self._display(10).html()
 
     def _display(self, k: int) -> Display:
-        head = f"{self.support:,} functions of {self.n} variables, entropy {self.entropy} nats"
+        functions = f"{self.support:,} functions of {self.n} variables"
+        head = f"{functions}{' seen' * isinstance(self.law, Counted)}, entropy {self.entropy} nats"
         return Display(head, ["function", "probability"], self.top(k), [self.note])
 
     def _bits(self, function: Any) -> np.ndarray:

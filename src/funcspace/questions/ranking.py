@@ -108,7 +108,7 @@ class Ranking(Sequence[Ranked]):
 def placed(entries: Sequence[Ranked]) -> tuple[Ranked, ...]:
     """Sort by evidence. Machines share the place of the first that does not clearly beat them."""
     runs: list[list[Ranked]] = []
-    for entry in sorted(entries, key=lambda entry: -entry.evidence.value):
+    for entry in sorted(entries, key=lambda entry: -entry.evidence.span(0)[0]):
         if runs and _overlap(runs[-1][0].evidence, entry.evidence):
             runs[-1].append(entry)
         else:
@@ -120,6 +120,10 @@ def placed(entries: Sequence[Ranked]) -> tuple[Ranked, ...]:
 
 
 def _overlap(first: Estimate, second: Estimate) -> bool:
+    if first.is_range or second.is_range:
+        low, high = first.span(TIE_ERRORS)
+        other_low, other_high = second.span(TIE_ERRORS)
+        return low <= other_high and other_low <= high
     known = [own.stderr for own in (first, second) if math.isfinite(own.stderr)]
     margin = TIE_ERRORS * math.hypot(*known)
     return math.isclose(first.value, second.value, rel_tol=ROUNDING, abs_tol=margin)

@@ -85,7 +85,11 @@ class Findings:
     def possible(self) -> list[tuple[Ranked, Bound | None]]:
         """Return the machines whose evidence can be drawn, with their bounds."""
         pairs = zip(self.ranking, self.bounds, strict=True)
-        return [(own, bound) for own, bound in pairs if math.isfinite(own.evidence.value)]
+        return [
+            (own, bound)
+            for own, bound in pairs
+            if math.isfinite(own.evidence.value) and not own.evidence.is_range
+        ]
 
     def baseline_error(self) -> float:
         """Return the error of always answering with the commonest class, or with the mean."""

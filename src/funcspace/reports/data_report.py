@@ -73,7 +73,7 @@ def _error_text(found: Findings, error: float | None) -> str:
 
 
 def _rounded(evidence: Estimate) -> str:
-    return f"{evidence.value:.2f}" if evidence.stderr == 0 and evidence.converged else str(evidence)
+    return f"{evidence:.2f}" if evidence.stderr == 0 and evidence.converged else str(evidence)
 
 
 def _facts(found: Findings) -> list[tuple[str, str]]:

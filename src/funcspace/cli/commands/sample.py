@@ -41,7 +41,10 @@ def run(args: argparse.Namespace) -> Output:
         counts.save(args.out)
     scores = counts.complexity(args.complexity, threads=args.threads) if args.complexity else None
     if args.plot:
-        figure = counts.plot_complexity(args.complexity) if args.complexity else counts.plot()
+        if args.complexity:
+            figure = counts.plot_complexity(args.complexity, threads=args.threads)
+        else:
+            figure = counts.plot()
         save_figure(figure, args.plot)
     data, lines = counts.to_dict(shown), _summary(counts)
     rows = [_row(counts, f) for f in args.function or [entry["function"] for entry in data["top"]]]

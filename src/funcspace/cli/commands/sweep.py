@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from funcspace.cli import flags
 from funcspace.cli.output import Output, remarks, save_figure
 from funcspace.errors import InputError
-from funcspace.estimate import Estimate
+from funcspace.estimate import Estimate, as_range
 from funcspace.runtime.files import writable_path
 
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ def _output(results: "Results", dry_run: bool) -> Output:
     if results.blocks_reused:
         lines.append(f"{results.blocks_reused:,} blocks of earlier work were used again.")
     header = results.header()
-    end = header.index("status") + 1
-    rows = [_rounded(row[:end]) for row in islice(results.rows(), None if dry_run else MAX_SHOWN)]
+    rows = [_shown(header, row) for row in islice(results.rows(), None if dry_run else MAX_SHOWN)]
     notes = ["The table stops here; --csv FILE writes it all."] * (len(rows) == MAX_SHOWN)
     return Output(
         data={
@@ -95,10 +94,14 @@ def _output(results: "Results", dry_run: bool) -> Output:
     )
 
 
-def _rounded(row: list[Any]) -> list[Any]:
-    *place, value, stderr, status = row
+def _shown(header: list[str], row: list[Any]) -> list[Any]:
+    """Return the start of a row of the tidy table, as people read it."""
+    *place, value, stderr, status = row[: header.index("status") + 1]
+    lower, upper = (row[header.index(name)] for name in ("lower", "upper"))
+    if lower is not None:
+        return [*place, as_range(lower, upper), None, status]
     if value is None or not stderr:
-        return row
+        return [*place, value, stderr, status]
     return [*place, f"{value:.6g}", f"{stderr:.2g}", status]
 
 
