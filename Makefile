@@ -1,14 +1,33 @@
 PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.ready
+LOWEST = build/lowest
+PYTEST_FLAGS ?= -q -n auto --dist loadfile
 
-.PHONY: demo test lint docs wheel bench
+# On Linux, plain "torch" is a CUDA build of several GB, so only the CPU build is asked for.
+ifeq ($(shell uname -s),Linux)
+TORCH ?= torch==2.13.0+cpu
+else
+TORCH ?= torch
+endif
+
+.PHONY: demo test torch lowest lint docs wheel bench
 
 demo: $(READY)
 	$(BIN)/funcspace report --depth 3 --activation relu --inputs bias -n 4 --seed 1 --out report.html
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto --dist loadfile
+	@$(MAKE) --silent torch 2>/dev/null || echo "pip finds no $(TORCH), so PyTorch's tests are skipped."
+	$(BIN)/pytest $(PYTEST_FLAGS) $(TESTS)
+
+torch: $(READY)
+	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/python -m pip install --quiet "$(TORCH)"
+
+# The tests again, with the oldest release of each dependency that pyproject.toml allows.
+lowest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[test]"
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/cache $(LOWEST)/bin/pytest $(PYTEST_FLAGS) $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
