@@ -1,48 +1,80 @@
-"""One BLAS thread per caller: funcspace shares out its own work, and results then repeat."""
+"""One BLAS thread per caller: funcspace shares out its own work, and results then repeat.
 
+The limit of OpenBLAS with its own threads holds for the whole process, while that of MKL, or of a
+BLAS on OpenMP, holds for the thread that sets it. So every thread sets it.
+"""
+
+import collections
 import contextlib
 import functools
 import importlib
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import threadpoolctl
 
-_lock = threading.Lock()
-_users = 0
-_limit: Any = None
+Limits = Mapping[threadpoolctl.LibController, int]
 
 
-@functools.cache
-def _controller() -> threadpoolctl.ThreadpoolController:
-    importlib.import_module("scipy.linalg")  # SciPy loads a BLAS of its own
-    return threadpoolctl.ThreadpoolController()
+class _Holders:
+    """The threads that hold BLAS to one thread, and the limits to put back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the garbage collector may close a generator at any point
+        self._depths: collections.Counter[int] = collections.Counter()
+        self._before: dict[int, Limits] = {}
+        self._first: Limits = {}
+        self._per_thread: set[threadpoolctl.LibController] = set()
+
+    def enter(self, thread: int) -> None:
+        with self._lock:
+            if not self._depths[thread]:
+                limits = {library: library.get_num_threads() for library in _libraries()}
+                if self._before:  # a limit that another thread has set does not hold in this one
+                    self._per_thread |= {library for library in limits if limits[library] != 1}
+                else:
+                    self._first, self._per_thread = limits, set()
+                self._before[thread] = limits
+                _set_limits(dict.fromkeys(limits, 1))
+            self._depths[thread] += 1
+
+    def leave(self, thread: int) -> None:
+        with self._lock:
+            self._depths[thread] -= 1
+            if self._depths[thread]:
+                return
+            del self._depths[thread]
+            before = self._before.pop(thread)
+            if not self._before:  # the last to leave lifts the limits of the whole process
+                _set_limits({k: n for k, n in self._first.items() if k not in self._per_thread})
+            if thread == threading.get_ident():
+                _set_limits({library: before[library] for library in self._per_thread})
 
 
-@contextlib.contextmanager
-def _in_control() -> Iterator[None]:
-    """From threadpoolctl 3.8 on, limits set by any thread but the first are silently ignored."""
-    clear = getattr(threadpoolctl.OpenBLASController, "clear_controlling_thread", lambda **_: None)
-    clear(force=True)
-    yield
-    clear()
+_holders = _Holders()
 
 
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last to leave lifts it."""
-    global _users, _limit
-    with _lock:
-        if _users == 0:
-            with _in_control():
-                _limit = _controller().limit(limits=1, user_api="blas")
-        _users += 1
+    """Hold the BLAS calls of this thread to one thread."""
+    thread = threading.get_ident()
+    _holders.enter(thread)
     try:
         yield
     finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                with _in_control():
-                    _limit.restore_original_limits()
+        _holders.leave(thread)
+
+
+@functools.cache
+def _libraries() -> list[threadpoolctl.LibController]:
+    importlib.import_module("scipy.linalg")  # SciPy loads a BLAS of its own
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_limits(limits: Limits) -> None:
+    # From threadpoolctl 3.8 on, OpenBLAS silently ignores all but the first thread to set a limit.
+    clear = getattr(threadpoolctl.OpenBLASController, "clear_controlling_thread", lambda **_: None)
+    clear(force=True)
+    for library, limit in limits.items():
+        library.set_num_threads(limit)
+    clear()

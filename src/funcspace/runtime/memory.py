@@ -1,14 +1,11 @@
 """Refusing work that would not fit in memory, before it starts."""
 
-import contextlib
 from collections.abc import Callable
-from pathlib import Path
 
 from funcspace.errors import InputError
+from funcspace.runtime.cgroups import room_in_groups
 
 ALWAYS_FITS = 64 * 2**20
-# A container's or batch job's limit, under control groups of version 2 and 1.
-_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def available_bytes() -> int:
@@ -17,10 +14,7 @@ def available_bytes() -> int:
 
     process = psutil.Process()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available]
-    for path in _LIMIT_FILES:
-        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-            room.append(int(Path(path).read_text()) - used.rss)
+    room = [psutil.virtual_memory().available, *room_in_groups(used.rss)]
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(cap - used.vms)
     return max(0, min(room))
