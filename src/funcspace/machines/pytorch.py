@@ -1,75 +1,122 @@
 """Reading a network's description from a PyTorch model. PyTorch itself is never imported."""
 
-import math
-import warnings
+import collections
+import hashlib
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from funcspace.errors import AccuracyWarning, InputError, shown
+from funcspace.errors import InputError, shown
+from funcspace.machines import pytorch_draws as draws
+from funcspace.machines.pytorch_draws import OWN_MODEL
 
 _ACTIVATIONS = {"ReLU": "relu", "Tanh": "tanh", "GELU": "gelu"}
-_NO_EFFECT = ("Identity", "Flatten")
-_OWN_MODEL = "To study it as it is, give fs.sample a function that draws and runs it."
-Z_LIMIT = 5.0  # standard errors by which a layer's scale may differ from the common one
+_CALLS = ("__call__", "_call_impl", "forward")
+# These leave a freshly drawn weight as it is: both forms of weight_norm, and a lazy layer's hook.
+_HARMLESS = ("WeightNorm", "_WeightNorm", "_infer_parameters")
+
+
+class Layer(NamedTuple):
+    """The values that a Linear layer applies. An absent bias is zero."""
+
+    module: Any
+    weight: np.ndarray
+    bias: np.ndarray
 
 
 def network_fields(model: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of the ensemble from which an `nn.Sequential` MLP looks to be drawn."""
+    """Return the fields of the ensemble from which an `nn.Sequential` MLP looks to be drawn.
+
+    The values of the weights or biases are not judged if `changes` gives their scale.
+    """
     linears, activations = _read_layers(model)
-    weights = [_values(layer.weight) for layer in linears]
-    scaled = [weight.ravel() * math.sqrt(weight.shape[1]) for weight in weights]
-    biases = [np.zeros(1) if layer.bias is None else _values(layer.bias) for layer in linears]
-    widths = [len(weight) for weight in weights[:-1]]
-    if [weight.shape[1] for weight in weights[1:]] != widths:
-        shapes = [weight.shape[::-1] for weight in weights]
+    layers = [_layer(linear) for linear in linears]
+    widths = [len(layer.weight) for layer in layers[:-1]]
+    if [layer.weight.shape[1] for layer in layers[1:]] != widths:
+        shapes = [layer.weight.shape[::-1] for layer in layers]
         raise InputError(f"The Linear layers do not fit together: they are {shown(shapes)}.")
     if len(set(activations)) > 1 and "activation" not in changes:
         names = " and ".join(sorted(set(activations)))
-        raise InputError(f"A network has one activation, but the model has {names}. {_OWN_MODEL}")
+        raise InputError(f"A network has one activation, but the model has {names}. {OWN_MODEL}")
+    shared = _shares_hidden_layer(layers)
+    distinct = [*layers[:2], layers[-1]] if shared else layers
+    weights = [layer.weight for layer in distinct]
+    law = draws.weight_law(weights)
     fields = {
-        "depth": len(linears),
+        "depth": len(layers),
         "activation": activations[0] if activations else "linear",
         "width": (widths[0] if len(set(widths)) == 1 else widths) if widths else None,
-        "recurrent": _sharing(linears),
-        "weights": "uniform" if _looks_uniform(scaled) else "normal",
+        "recurrent": "hidden" if shared else False,
+        "weights": law,
     }
-    for name, layers in (("sigma_w", scaled), ("sigma_b", biases)):
-        if name not in changes:
-            fields[name] = _common_scale(name, layers)
-    if fields.get("sigma_w") == 0:
-        raise InputError("The model's weights are all zero. Initialise them, or give sigma_w.")
+    if "sigma_w" not in changes:
+        fields["sigma_w"] = draws.sigma_w(weights, law)
+    if "sigma_b" not in changes:
+        fan_ins = [weight.shape[1] for weight in weights]
+        fields["sigma_b"] = draws.sigma_b([layer.bias for layer in distinct], fan_ins)
     return fields | dict(changes)
 
 
 def _kind(module: Any) -> str:
     """Return the name of the torch.nn class whose `forward` a module runs, if there is one."""
-    owner = next((cls for cls in type(module).__mro__ if "forward" in vars(cls)), object)
-    return owner.__name__ if owner.__module__.startswith("torch.nn.") else ""
+    if any(name in getattr(module, "__dict__", ()) for name in _CALLS):
+        return ""
+    classes = type(module).__mro__
+    owners = [next((cls for cls in classes if name in vars(cls)), None) for name in _CALLS]
+    is_torch = all(owner and owner.__module__.startswith("torch.nn.") for owner in owners)
+    return getattr(owners[-1], "__name__", "") if is_torch else ""
 
 
-def _flattened(model: Any) -> Iterator[Any]:
-    for module in model:
-        if _kind(module) == "Sequential":
-            yield from _flattened(module)
-        elif _kind(module) not in _NO_EFFECT and not _is_idle_dropout(module):
-            yield module
+def _flattened(module: Any) -> Iterator[Any]:
+    """Yield the modules that have an effect, in the order in which they run."""
+    if _kind(module):
+        _refuse_additions(module)
+    if _kind(module) == "Sequential":
+        for part in module:
+            yield from _flattened(part)
+    elif not _is_idle(module):
+        yield module
 
 
-def _is_idle_dropout(module: Any) -> bool:
-    return _kind(module) == "Dropout" and not (module.training and module.p)
+def _refuse_additions(module: Any) -> None:
+    """Refuse a hook or a parametrisation, which may change what a module computes."""
+    everywhere = sys.modules["torch.nn.modules.module"]
+    additions = [
+        *module._forward_pre_hooks.values(),
+        *module._forward_hooks.values(),
+        *everywhere._global_forward_pre_hooks.values(),
+        *everywhere._global_forward_hooks.values(),
+        *(step for steps in getattr(module, "parametrizations", {}).values() for step in steps),
+    ]
+    for addition in additions:
+        name = getattr(addition, "__name__", type(addition).__name__)
+        if not (name in _HARMLESS and addition.__module__.startswith("torch.nn.")):
+            raise InputError(
+                f"The {_kind(module)} module has the hook or parametrisation {name}, which may "
+                f"change what it computes. Remove it first. {OWN_MODEL}"
+            )
+
+
+def _is_idle(module: Any) -> bool:
+    match _kind(module):
+        case "Dropout":
+            return not (module.training and module.p)
+        case "Flatten":
+            return module.start_dim != 0  # from 0 on, it would join the rows of a batch
+    return _kind(module) == "Identity"
 
 
 def _read_layers(model: Any) -> tuple[list[Any], list[str]]:
     """Return the Linear layers and the activations between them."""
     if _kind(model) not in ("Sequential", "Linear"):
         raise InputError(
-            f"from_torch reads a torch.nn.Sequential, got {type(model).__name__}. {_OWN_MODEL}"
+            f"from_torch reads a torch.nn.Sequential, got {type(model).__name__}. {OWN_MODEL}"
         )
     linears: list[Any] = []
     activations: list[str] = []
-    for module in _flattened(model if _kind(model) == "Sequential" else [model]):
+    for module in _flattened(model):
         if _kind(module) == "Linear":
             activations += ["linear"] * (len(linears) - len(activations))
             linears.append(module)
@@ -99,11 +146,23 @@ def _activation(module: Any) -> str | None:
 def _refuse(module: Any, where: str) -> NoReturn:
     raise InputError(
         f"A network cannot represent the layer {str(module)[:80]}{where}. It takes Linear layers "
-        f"with ReLU, LeakyReLU, Tanh or exact GELU between them. {_OWN_MODEL}"
+        f"with ReLU, LeakyReLU, Tanh or exact GELU between them. {OWN_MODEL}"
     )
 
 
+def _layer(linear: Any) -> Layer:
+    tensors = {"weight": linear.weight, "bias": linear.bias}
+    for hook in linear._forward_pre_hooks.values():
+        if hasattr(hook, "compute_weight"):  # the old weight_norm updates only when it is run
+            tensors[hook.name] = hook.compute_weight(linear)
+    weight = _values(tensors["weight"])
+    bias = np.zeros(len(weight)) if tensors["bias"] is None else _values(tensors["bias"])
+    return Layer(linear, weight, bias)
+
+
 def _values(parameter: Any) -> np.ndarray:
+    if parameter.dtype.is_complex:
+        raise InputError(f"A network has real weights, but the model's are complex. {OWN_MODEL}")
     try:
         values = parameter.detach().cpu().double().numpy()
     except (RuntimeError, ValueError, TypeError):  # a lazy layer, or one on the meta device
@@ -113,40 +172,32 @@ def _values(parameter: Any) -> np.ndarray:
     return values
 
 
-def _sharing(linears: list[Any]) -> bool | str:
-    """Return "hidden" if the square layers are one and the same, and False if none is reused."""
-    weights = [id(layer.weight) for layer in linears]
-    if len(set(weights)) == len(weights):
+def _shares_hidden_layer(layers: list[Layer]) -> bool:
+    """Tell whether the layers between the first and the last are one draw. Refuse other ties."""
+    weights = [_draw(layer.weight, layer.module) for layer in layers]
+    biases = [_draw(layer.bias, None) for layer in layers]
+    uses = collections.Counter(draw for draw in (*weights, *biases) if draw is not None)
+    if max(uses.values()) == 1:
         return False
-    inner = {(id(layer.weight), id(layer.bias)) for layer in linears[1:-1]}
-    if len(inner) == 1 and len(set(weights)) == 3:
-        return "hidden"
+    inner = layers[1:-1]
+    alike = all(
+        np.array_equal(layer.weight, inner[0].weight) and np.array_equal(layer.bias, inner[0].bias)
+        for layer in inner
+    )
+    ends_apart = all(uses[draw] <= 1 for draw in (weights[0], weights[-1], biases[0], biases[-1]))
+    if alike and ends_apart:
+        return True
     raise InputError(
-        "A network can share only one Linear layer, used for every layer but the first and the "
-        f"last. {_OWN_MODEL}"
+        "Some of the model's weights or biases are tied. A network can share only one whole Linear "
+        f"layer, used for every layer but the first and the last. {OWN_MODEL}"
     )
 
 
-def _common_scale(name: str, layers: list[np.ndarray]) -> float:
-    """Return the root mean square of all layers, with a warning if they do not share it."""
-    from scipy.special import chdtr, chdtrc, ndtr
+def _draw(values: np.ndarray, otherwise: object) -> object:
+    """Return what copies of some random numbers have in common, even if they are transposed.
 
-    variance = float(np.mean(np.concatenate(layers) ** 2))
-    sizes, sums = np.array([(layer.size, layer @ layer) for layer in layers]).T
-    chances = np.minimum(*(tail(sizes, sums / (variance or 1)) for tail in (chdtr, chdtrc)))
-    if variance and chances.min() < ndtr(-Z_LIMIT):
-        scales = ", ".join(f"{scale:.2g}" for scale in np.sqrt(sums / sizes)[:10])
-        warnings.warn(
-            f"A network has one {name}, but the model's layers have {scales}. It is taken as "
-            f"{math.sqrt(variance):.3g}, unless you give {name}=. {_OWN_MODEL}",
-            AccuracyWarning,
-            stacklevel=4,
-        )
-    return math.sqrt(variance)
-
-
-def _looks_uniform(layers: list[np.ndarray]) -> bool:
-    """Tell whether uniform weights are likelier than normal ones, each layer at its best scale."""
-    squares = [layer**2 for layer in layers if layer.any()]
-    gains = [s.size * math.log(math.pi * math.e / 2 * s.mean() / s.max()) / 2 for s in squares]
-    return sum(gains) > len(gains)  # a fitted bound flatters each layer by about one nat
+    Equal constants are no sign of a tie, so they give `otherwise`.
+    """
+    if np.ptp(values) == 0:
+        return otherwise
+    return hashlib.sha256(np.sort(values, axis=None)).digest()

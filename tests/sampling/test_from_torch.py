@@ -1,0 +1,110 @@
+"""`from_torch` gives the ensemble that a model was drawn from, or refuses."""
+
+import copy
+import itertools
+import warnings
+
+import pytest
+
+import funcspace as fs
+
+torch = pytest.importorskip("torch")
+nn, init = torch.nn, torch.nn.init
+
+
+def mlp(widths=(8, 64, 64, 64, 1), seed=0, weights=init.kaiming_normal_):
+    torch.manual_seed(seed)
+    modules = []
+    for shape in itertools.pairwise(widths):
+        modules += [layer := nn.Linear(*shape), nn.ReLU()]
+        weights(layer.weight)
+        init.normal_(layer.bias, std=0.3)
+    return nn.Sequential(*modules[:-1]).requires_grad_(False)
+
+
+def each_layer(change):
+    return lambda model: [change(layer) for layer in model[::2]]
+
+
+def train(model):
+    x = torch.randn(64, 8)
+    for _ in range(100):
+        model.requires_grad_().zero_grad()
+        (model(x)[:, 0] - 3 * x[:, 0] * x[:, 1]).square().mean().backward()
+        for parameter in model.parameters():
+            parameter.data -= 0.01 * parameter.grad.sign()
+
+
+class Halved(nn.Module):
+    def forward(self, weight):
+        return weight / 2
+
+
+class Negating(nn.ReLU):
+    def __call__(self, x):
+        return -x
+
+
+CHANGES = {
+    "constant": each_layer(lambda layer: layer.bias.fill_(0.1)),
+    "biases of Linear layer 1 are not centred": each_layer(lambda layer: layer.bias.add_(0.4)),
+    "100.0% are positive": each_layer(lambda layer: layer.weight.abs_()),
+    "layer 4 are all zero": lambda model: model[6].weight.zero_(),
+    "orthogonal": each_layer(lambda layer: init.orthogonal_(layer.weight, 2**0.5)),
+    "their sigma_w is": lambda model: model[2].weight.mul_(1.2),
+    "their sigma_b is": lambda model: model[2].bias.zero_(),
+    "not follow a normal law": lambda model: init.kaiming_uniform_(model[0].weight),
+    "one length": lambda model: model[2].weight.div_(model[2].weight.norm(dim=1, keepdim=True)),
+    "weights of Linear layer": train,
+    "correlated": lambda model: model[2].weight[:16].copy_(-model[2].weight[16:32]),
+    "tied": lambda model: model[4].weight.copy_(model[2].weight.T),
+    "biases are tied": lambda model: setattr(model[4], "bias", model[2].bias),
+    "hook or parametrisation <lambda>": lambda m: m[1].register_forward_hook(lambda *a: -a[2]),
+    "Sequential module has the hook": lambda model: model.register_forward_pre_hook(print),
+    "SpectralNorm": lambda model: nn.utils.parametrizations.spectral_norm(model[2]),
+    "Halved": lambda m: nn.utils.parametrize.register_parametrization(m[2], "weight", Halved()),
+    "the layer Linear": lambda model: setattr(model[2], "forward", abs),
+    "Negating": lambda model: model.__setitem__(1, Negating()),
+    "Flatten": lambda model: model.insert(0, nn.Flatten(0)),
+}
+
+
+@pytest.mark.parametrize("cause", CHANGES)
+def test_what_no_network_draws_is_refused(cause):
+    CHANGES[cause](model := mlp())
+    with pytest.raises(fs.InputError, match=cause):
+        fs.Network.from_torch(model)
+
+
+def test_given_scales_take_the_architecture_alone():
+    each_layer(lambda layer: (layer.weight.zero_(), layer.bias.fill_(0.1)))(model := mlp())
+    found = fs.Network.from_torch(model, sigma_w=1, sigma_b=0.1)
+    assert found == fs.Network(4, "relu", 64, 1, 0.1)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_weight_norm_changes_nothing_at_the_start():
+    plain = fs.Network.from_torch(mlp())
+    for weight_norm in (nn.utils.weight_norm, nn.utils.parametrizations.weight_norm):
+        each_layer(weight_norm)(model := mlp())
+        found = fs.Network.from_torch(model)
+        assert found.sigma_w == pytest.approx(plain.sigma_w)
+        assert found.replace(sigma_w=plain.sigma_w) == plain
+    each_layer(nn.utils.weight_norm)(model := mlp())
+    each_layer(lambda layer: layer.weight_g.data.mul_(2))(model)
+    assert fs.Network.from_torch(model).sigma_w == pytest.approx(2 * plain.sigma_w)
+
+
+def test_a_copied_layer_is_a_shared_one():
+    model = mlp()
+    model[4] = copy.deepcopy(model[2])
+    assert fs.Network.from_torch(model).recurrent == "hidden"
+
+
+@pytest.mark.parametrize("widths", [(1, 1, 1, 1), (2, 2, 2, 1), (2, 50, 3, 2), (30, 40, 40, 1)])
+@pytest.mark.parametrize("weights", [init.kaiming_normal_, init.kaiming_uniform_])
+def test_true_draws_are_accepted(widths, weights):
+    for seed in range(10):
+        with warnings.catch_warnings(action="ignore", category=fs.AccuracyWarning):
+            found = fs.Network.from_torch(mlp(widths, seed, weights))
+        assert (found.hidden_widths, found.recurrent) == (widths[1:-1], False)
