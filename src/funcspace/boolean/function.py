@@ -9,6 +9,7 @@ from funcspace import checks
 from funcspace.boolean import properties
 from funcspace.boolean.formula import short_formula
 from funcspace.boolean.patterns import MAX_VARIABLES, OPEN, output_bits
+from funcspace.boolean.spins import Spins
 from funcspace.errors import InputError, shown
 
 _SYMBOLS = np.frombuffer(b"01?", np.uint8)
@@ -58,8 +59,11 @@ class BooleanFunction:
 
     @property
     def spins(self) -> np.ndarray:
-        """The outputs as +1 (False) and −1 (True), with 0 for an open pattern."""
-        return np.array([1, -1, 0], np.int8)[self.bits]
+        """The outputs as +1 (False) and −1 (True), with 0 for an open pattern.
+
+        The array knows that it holds spins, so a constant or partial function is read back right.
+        """
+        return np.array([1, -1, 0], np.int8)[self.bits].view(Spins)
 
     @property
     def is_complete(self) -> bool:

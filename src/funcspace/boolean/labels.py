@@ -10,9 +10,12 @@ from funcspace.errors import InputError, shown
 
 def two_class_bits(labels: Any) -> np.ndarray:
     """Return labels as bits. Of two words, the later in sorted order is bit 1."""
-    values = np.asarray(labels, dtype=object)
+    typed = isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf"
+    values = labels if typed else np.asarray(labels, dtype=object)
     if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
+        values = values.reshape(-1)
+    if typed:  # the type tells more than the values do
+        return output_bits("Two-class labels", values)
     if values.ndim != 1 or not all(isinstance(label, str) for label in values):
         return output_bits("Two-class labels", values.tolist())
     classes, bits = np.unique(values, return_inverse=True)

@@ -1,10 +1,12 @@
 """The patterns of n variables, in the order of a truth table, and labels on rows."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
 
+from funcspace.boolean.spins import known_spins
 from funcspace.errors import InputError, shown
 
 MAX_VARIABLES = 20
@@ -55,16 +57,32 @@ def packed(bits: np.ndarray) -> np.ndarray:
 
 
 def output_bits(name: str, outputs: Any) -> np.ndarray:
-    """Return an array of outputs as bits. They are spins if they hold a −1, and else bits."""
+    """Return an array of outputs as bits. They are spins if they hold a −1, and else bits.
+
+    What `BooleanFunction.spins` gave is read as spins whatever it holds, with 0 for `OPEN`.
+    """
     try:
         values = np.asarray(outputs)
     except ValueError:
         values = np.asarray(None)
     if values.dtype.kind in "biuf" and values.size:
+        if known_spins(outputs) and np.isin(values, (1, 0, -1)).all():
+            return np.where(values == 0, OPEN, values < 0).astype(np.uint8)
         spins = bool((values == -1).any())
         ones = values == (-1 if spins else 1)
+        if not spins and values.dtype.kind in "if" and ones.all():
+            _flag_ambiguity(name, values)
         if (ones | (values == (1 if spins else 0))).all():
             return ones.astype(np.uint8)
     raise InputError(
         f"{name} must hold bits (0 and 1), booleans or spins (1 and -1), got {shown(outputs)}."
     )
+
+
+def _flag_ambiguity(name: str, ones: np.ndarray) -> None:
+    """An array of nothing but 1 is read as bits, but never in silence."""
+    doubt = f"{name}: an array of nothing but 1 is all True as bits, and all False as spins."
+    way_out = "Give booleans or a table such as '1111' to say which."
+    if ones.dtype == np.int8:  # the type of `BooleanFunction.spins`, so bits would be a poor guess
+        raise InputError(f"{doubt} {way_out}")
+    warnings.warn(f"{doubt} It is read as bits. {way_out}", UserWarning, stacklevel=3)
