@@ -21,7 +21,7 @@ class Machine:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
-        return self.from_dict(self._fields() | changes)
+        return self.from_dict(self._fields() | dict.fromkeys(self._derived()) | changes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as plain values. An infinite width is left out."""
@@ -29,12 +29,12 @@ class Machine:
         return {name: value for name, value in fields.items() if value is not None}
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict())
+        return json.dumps(self._stated_fields())
 
     def to_toml(self) -> str:
         import tomli_w
 
-        return tomli_w.dumps(self.to_dict())
+        return tomli_w.dumps(self._stated_fields())
 
     def save(self, path: FilePath) -> None:
         """Write the machine as JSON if the name ends in .json, else as TOML."""
@@ -62,6 +62,14 @@ class Machine:
 
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def _derived(self) -> tuple[str, ...]:
+        """Return the fields that were left to a default which depends on other fields."""
+        return ()
+
+    def _stated_fields(self) -> dict[str, Any]:
+        """Return what a machine file holds: a derived field is left to be derived again."""
+        return {k: value for k, value in self.to_dict().items() if k not in self._derived()}
 
     def _saved_fields(self) -> dict[str, Any]:
         """Return the fields that a file holds in another form."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from funcspace import checks
 from funcspace.errors import InputError, shown
-from funcspace.machines.activations.names import read_activation, saved_name
+from funcspace.machines.activations.names import activation_object, checked_activation, saved_name
 from funcspace.machines.activations.traits import Activation
 from funcspace.machines.base import MAX_DEPTH, MAX_WIDTH, Machine, checked_single_width
 from funcspace.machines.inputs import INPUT_FORMS
@@ -27,7 +27,8 @@ class Network(Machine):
             "cubic:0.1", a vectorised function, or such a function's name as "module:function".
         width: None for infinite, one width for all hidden layers, or a list of depth − 1.
         sigma_w: Weights have variance sigma_w² / fan_in. None is √2 for ReLU and GELU,
-            √(2 / (1 + slope²)) for leaky ReLU, and otherwise 1.
+            √(2 / (1 + slope²)) for leaky ReLU, and otherwise 1. Under `replace`, that default
+            follows the activation, while a number that was given is kept.
         sigma_b: The standard deviation of every layer's biases, the last layer's too.
         inputs: What the first layer sees of spins s: "plain" s, "bias" (s, 1), "negated"
             (s, −s), "literals" (s, −s, 1, −1), or "binary", the 0/1 bits.
@@ -46,6 +47,7 @@ class Network(Machine):
     recurrent: bool | Literal["hidden"] = False
     random_first_layer: bool = False
     weights: str = "normal"
+    _sigma_w_is_default = False  # no field: it does not change the ensemble
 
     def __init__(
         self,
@@ -59,10 +61,11 @@ class Network(Machine):
         random_first_layer: bool = False,
         weights: str = "normal",
     ) -> None:
-        activation, phi = read_activation(activation)
-        gain = phi.traits.gain  # this also tries out a user's function
+        activation, gain = checked_activation(activation)
         depth = checks.integer("depth", depth, 0, MAX_DEPTH)
-        if sigma_w is not None:
+        if sigma_w is None:
+            self._settle(_sigma_w_is_default=True)
+        else:
             gain = checks.positive("sigma_w", sigma_w)
         if not isinstance(recurrent, bool | np.bool_) and recurrent != "hidden":
             raise InputError(f"recurrent must be True, False or 'hidden', got {shown(recurrent)}.")
@@ -90,7 +93,12 @@ class Network(Machine):
     @functools.cached_property
     def phi(self) -> Activation:
         """The activation as solvers use it."""
-        return read_activation(self.activation)[1]
+        return activation_object(self.activation)
+
+    @property
+    def chosen_sigma_w(self) -> float | None:
+        """The `sigma_w` that was given; None if it was left to the activation."""
+        return None if self._sigma_w_is_default else self.sigma_w
 
     @property
     def hidden_widths(self) -> tuple[int, ...]:
@@ -135,6 +143,9 @@ class Network(Machine):
         from funcspace.machines.pytorch import network_fields
 
         return cls.from_dict(network_fields(model, changes))
+
+    def _derived(self) -> tuple[str, ...]:
+        return ("sigma_w",) if self._sigma_w_is_default else ()
 
     def _saved_fields(self) -> dict[str, Any]:
         width = list(self.width) if isinstance(self.width, tuple) else self.width

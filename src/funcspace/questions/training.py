@@ -66,9 +66,16 @@ class Training:
     state: State
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
-        """Read what `save` or a checkpoint wrote. This needs no JAX."""
-        return cls(**training_file.read(path))
+    def load(cls, path: FilePath, activation: Any = None, *, trust: bool = False) -> Self:
+        """Read what `save` or a checkpoint wrote. This needs no JAX, and imports no user's code.
+
+        A training with an activation of your own opens without it, but needs it to predict.
+
+        Args:
+            activation: That function.
+            trust: Import the "module:function" that the file names instead.
+        """
+        return cls(**training_file.read(path, activation, checks.flag("trust", trust)))
 
     def save(self, path: FilePath) -> None:
         """Write all that is needed to predict or to resume, whole or not at all."""

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from funcspace.errors import InputError
+from funcspace.errors import InputError, shown
+from funcspace.machines.activations.imports import modules_in
+from funcspace.machines.activations.names import NotImported
+from funcspace.machines.files import without_imports
 from funcspace.machines.network import Network
 from funcspace.questions.training_data import Coding
 from funcspace.runtime.files import FilePath, replacing
@@ -41,8 +44,8 @@ def write(path: FilePath, training: Any) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def read(path: FilePath) -> dict[str, Any]:
-    """Return the fields of a `Training`."""
+def read(path: FilePath, activation: Any = None, trust: bool = False) -> dict[str, Any]:
+    """Return the fields of a `Training`. The arguments are those of `Training.load`."""
     try:
         with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             header = json.loads(str(archive["header"]))
@@ -53,7 +56,7 @@ def read(path: FilePath) -> dict[str, Any]:
                     f"{path} has format version {header['version']!r}, but this funcspace reads "
                     f"version {VERSION}. Upgrade funcspace."
                 )
-            return _fields(header, archive)
+            return _fields(header, archive, _network(path, header["machine"], activation, trust))
     except InputError:
         raise
     except OSError as cause:
@@ -64,8 +67,22 @@ def read(path: FilePath) -> dict[str, Any]:
         ) from None
 
 
-def _fields(header: dict[str, Any], archive: Any) -> dict[str, Any]:
-    network = Network.from_dict(header["machine"])
+def _network(path: FilePath, fields: dict[str, Any], activation: Any, trust: bool) -> Network:
+    network = Network.from_dict(without_imports(dict(fields)))
+    is_foreign = isinstance(network.activation, NotImported)
+    if activation is None and not (trust and is_foreign):
+        return network
+    with modules_in(Path(path).expanduser().parent):
+        usable = network.replace(activation=activation or str(network.activation))
+    if usable != network and not is_foreign:
+        raise InputError(
+            f"{path} was trained with the activation {shown(fields['activation'])}, not "
+            f"{shown(activation)}. Leave out activation."
+        )
+    return usable
+
+
+def _fields(header: dict[str, Any], archive: Any, network: Network) -> dict[str, Any]:
     model = Model(network, header["inputs"], header["outputs"], header["train_biases"])
     settings = Settings(**header["settings"])
     coding: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in header["coding"].items()}
