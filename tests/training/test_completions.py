@@ -58,3 +58,12 @@ def test_the_command(cli, tmp_path):
     found = cli(line, tmp_path / "found.png").data
     assert np.sum([row["count"] for row in found["completions"]]) == found["fitted"] == 256
     assert (tmp_path / "found.png").stat().st_size > 5000
+
+
+@pytest.mark.parametrize(
+    ("keyword", "cause"),
+    [("x", "ask for train"), ("y", "ask for train"), ("epoch", "Did you mean 'epochs'")],
+)
+def test_a_keyword_that_it_cannot_take_gets_the_reason(keyword, cause):
+    with pytest.raises(fs.InputError, match=cause):
+        fs.completions(fs.Network(2, width=4), "0??1", **{keyword: [[1, 0], [0, 1]]})

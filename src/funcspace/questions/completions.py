@@ -1,7 +1,9 @@
 """What training finds: how often it completes a partial truth table in each way."""
 
 import dataclasses
+import inspect
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from funcspace import checks
 from funcspace.boolean.function import BooleanFunction
 from funcspace.boolean.patterns import OPEN, spin_patterns
-from funcspace.errors import InputError, shown
+from funcspace.errors import InputError, shown, suggestion
 from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.questions.log_probability import log_probabilities, log_probability
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 MAX_VARIABLES = 10
 MAX_SCORED = 2000  # completions whose prior is worked out
 ERROR = 0.03
-_FIXED = ("loss", "task", "until_fitted", "x_test", "y_test")
+_ROWS = ("x", "y", "x_test", "y_test")
+_FIXED = ("loss", "task", "until_fitted")
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -134,10 +137,9 @@ def completions(
             are trained only if the machine has them.
     """
     network, streams = trainable(machine), Streams.from_rng(rng)
+    _check_settings(settings)
     bits = _examples(BooleanFunction(f, n), examples, streams)
     known, partial = bits != OPEN, BooleanFunction("".join("01?"[bit] for bit in bits))
-    for name in settings.keys() & _FIXED:
-        raise InputError(f"completions sets {name} itself. Leave it out.")
     if prior is None:
         prior = network if network.weights == "uniform" else network.replace(width=None)
     error = (ERROR if error is None else checks.positive("error", error)) / math.sqrt(2)
@@ -178,6 +180,20 @@ def completions(
     return Completions(
         partial.table, tables, counts[order], log_prior, fitted, len(found), training
     )
+
+
+def _check_settings(settings: Iterable[str]) -> None:
+    known = [name for name in inspect.signature(train).parameters if name not in _ROWS + _FIXED]
+    for name in settings:
+        if name in _ROWS:
+            raise InputError(
+                f"completions takes no {name}: its rows are the patterns of f. For rows of your "
+                "own, ask for train(machine, x, y), and call predict on the result."
+            )
+        if name in _FIXED:
+            raise InputError(f"completions sets {name} itself. Leave it out.")
+        if name not in known:
+            raise InputError(f"completions has no keyword {name!r}. {suggestion(name, known)}")
 
 
 def _examples(function: BooleanFunction, count: int | None, streams: Streams) -> np.ndarray:
