@@ -272,8 +272,6 @@ def test_bad_arguments_in_python():
         fs.sweep("entropy", depth=range(10**12), n=2)
     with pytest.raises(fs.InputError, match="module:function"):
         fs.sweep("entropy", depth=2, n=2, activation=lambda x: x)
-    with pytest.raises(fs.InputError, match="Give sigma_w"):
-        fs.sweep("entropy", fs.Network(2), n=2, activation=["relu", "tanh"])
     with pytest.raises(fs.InputError, match="Cannot read the spec"):
         fs.sweep("absent.toml")
 

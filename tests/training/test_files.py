@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -106,3 +107,19 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
         np.savez(path, **arrays | changes)
         with pytest.raises(fs.InputError, match=message):
             fs.Training.load(path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows kills at once")
+def test_sigterm_saves_the_last_whole_epoch(tmp_path, monkeypatch):
+    whole = Loop._epoch
+
+    def terminated(self, group, epoch):
+        if epoch == 3:
+            assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+            signal.raise_signal(signal.SIGTERM)
+        return whole(self, group, epoch)
+
+    monkeypatch.setattr(Loop, "_epoch", terminated)
+    with pytest.raises(SystemExit, match="143"):
+        trained(checkpoint=tmp_path / "run")
+    assert fs.Training.load(tmp_path / "run").epochs == 3

@@ -1,22 +1,30 @@
 """The `funcspace` command: it picks a question, runs it and prints the answer."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import pkgutil
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import funcspace
 from funcspace.cli import commands
-from funcspace.cli.output import figure_format, show
+from funcspace.cli.encoding import spell_out_unencodable
+from funcspace.cli.files import check_files
+from funcspace.cli.output import show
 from funcspace.errors import InputError, shown, suggestion
-from funcspace.runtime.files import writable_path
+from funcspace.machines.activations.imports import modules_in
+from funcspace.runtime.interrupts import terminating_gently, unmasked
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+SIGNALLED = 128  # plus the number of the signal, as shells report it
+INTERRUPTED = SIGNALLED + signal.SIGINT
 
 
 class Parser(argparse.ArgumentParser):
@@ -70,15 +78,14 @@ def _question(word: str) -> str:
 def run(arguments: Sequence[str]) -> int:
     """Answer one command line and return its exit status."""
     arguments = list(arguments) or ["--help"]
+    spell_out_unencodable(sys.stdout)
+    spell_out_unencodable(sys.stderr)
     try:
         arguments[0] = _question(arguments[0])
         args = build_parser().parse_args(arguments)
-        for name in ("csv", "out", "plot"):
-            if getattr(args, name, None):
-                writable_path(getattr(args, name))
-        if getattr(args, "plot", None):
-            figure_format(args.plot)
-        output = args.run(args)
+        check_files(args)
+        with modules_in(Path()):
+            output = args.run(args)
         show(output, as_json=args.json, csv=args.csv)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -94,11 +101,15 @@ def main() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     warnings.formatwarning = lambda message, *rest, **more: f"funcspace: warning: {message}\n"
     try:
-        status = run(sys.argv[1:])
+        with terminating_gently(), unmasked():
+            status = run(sys.argv[1:])
     except KeyboardInterrupt:
         print("funcspace: interrupted", file=sys.stderr)
         status = INTERRUPTED
-    if status == INTERRUPTED:
-        sys.stdout.flush()
+    except SystemExit as ending:  # after SIGTERM, or --help
+        status = ending.code if isinstance(ending.code, int) else 1
+    if status >= SIGNALLED:
+        with contextlib.suppress(OSError):  # the terminal may have gone
+            sys.stdout.flush()
         os._exit(status)  # a normal exit would wait for a thread that is still compiling
     return status

@@ -45,16 +45,22 @@ class Origin:
     def patterns(self) -> int:
         return 2 ** (self.n or 0) if self.rows is None else len(self.rows)
 
-    def joined(self, other: "Origin") -> "Origin":
-        """Return the origin of two samples together, if they may be added."""
+    def difference(self, other: "Origin") -> str:
+        """Say how two samples differ in what they are samples of; "" if they do not."""
         if self.n != other.n or not np.array_equal(np.asarray(self.rows), np.asarray(other.rows)):
-            raise InputError("These counts are on different patterns, so they cannot be merged.")
+            return "They are on different patterns."
         both = self.machine is not None and other.machine is not None
         if self.description != other.description or (both and self.machine != other.machine):
-            raise InputError(
-                "These counts are of different machines, so they cannot be merged. "
-                f"One: {self.description} The other: {other.description}"
+            return (
+                f"They are of different machines. One: {self.description} "
+                f"The other: {other.description}"
             )
+        return ""
+
+    def joined(self, other: "Origin") -> "Origin":
+        """Return the origin of two samples together, if they may be added."""
+        if difference := self.difference(other):
+            raise InputError(f"These counts cannot be merged. {difference}")
         if set(self.streams) & set(other.streams):
             raise InputError(
                 "These counts come from the same seed, so merging would count draws twice. "

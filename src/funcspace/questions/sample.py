@@ -18,6 +18,7 @@ from funcspace.questions.arguments import checked_machine, checked_rows
 from funcspace.questions.count_files import Origin
 from funcspace.questions.counts import Counts
 from funcspace.runtime.effort import Effort
+from funcspace.runtime.interrupts import unmasked
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.streams import Seed
 from funcspace.solvers.sampling.blocks import Sampler, in_blocks
@@ -109,7 +110,8 @@ _NEVER_NEGATIVE = (
 def _finish(draw: Callable[[], None], keep_partial: bool) -> BaseException | None:
     """Draw, and return what cut that short if the counts so far should be kept."""
     try:
-        draw()
+        with unmasked():
+            draw()
     except Full as cause:
         warnings.warn(f"{cause} The draws so far are kept.", AccuracyWarning, stacklevel=3)
         return cause
@@ -148,16 +150,22 @@ def _patterns(machine: Any, n: Any, x: Any) -> tuple[int | None, np.ndarray]:
     return n, spin_patterns(n)
 
 
-def _checked_draws(draws: Any, effort: Effort) -> int:
-    if effort.error is None:
+def planned_draws(draws: Any, error: float | None, max_draws: int | None) -> int:
+    """Return how many machines `sample` draws, given its arguments of the same names."""
+    if error is None:
         draws = checks.integer("draws", DEFAULT_DRAWS if draws is None else draws, 1, MAX_DRAWS)
     elif draws is not None:
         raise InputError("Give either draws or error, not both.")
     else:
-        draws = math.ceil(0.25 / checks.number("error", effort.error, 2e-8) ** 2)
-    if effort.error and draws > (effort.max_draws or draws):
-        warnings.warn(f"That error needs max_draws={draws}.", AccuracyWarning, stacklevel=3)
-    return min(draws, effort.max_draws or draws)
+        draws = math.ceil(0.25 / checks.number("error", error, 2e-8) ** 2)
+    return draws if max_draws is None else min(draws, checks.integer("max_draws", max_draws, 1))
+
+
+def _checked_draws(draws: Any, effort: Effort) -> int:
+    planned = planned_draws(draws, effort.error, effort.max_draws)
+    if effort.error and (needed := planned_draws(None, effort.error, None)) > planned:
+        warnings.warn(f"That error needs max_draws={needed}.", AccuracyWarning, stacklevel=3)
+    return planned
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

@@ -1,5 +1,6 @@
 """Train finite networks by gradient descent."""
 
+import contextlib
 import os
 import time
 import warnings
@@ -13,6 +14,7 @@ from funcspace.questions.arguments import checked_machine
 from funcspace.questions.training import Training
 from funcspace.questions.training_data import Examples
 from funcspace.runtime.files import FilePath, writable_path
+from funcspace.runtime.interrupts import Postponement, terminating_gently
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
 from funcspace.runtime.streams import Seed, Streams
@@ -105,7 +107,8 @@ def train(
     def keep(state: Callable[[], State], *, last: bool = False) -> None:
         nonlocal saved_at
         if checkpoint is not None and (last or time.monotonic() > saved_at + SECONDS_BETWEEN_SAVES):
-            training(state()).save(checkpoint)
+            with Postponement():
+                training(state()).save(checkpoint)
             saved_at = time.monotonic()
 
     from funcspace.solvers.training.loop import Loop
@@ -115,8 +118,9 @@ def train(
     bits = coding.bits if settings.loss == "logistic" else ()
     program = Program(model, settings, coding.classes is not None, bits, named)
     loop = Loop(program, examples.x, examples.y, examples.rows, streams, runner)
-    result = training(loop.train(start, epochs, keep))
-    keep(lambda: result.state, last=True)
+    with contextlib.nullcontext() if checkpoint is None else terminating_gently():
+        result = training(loop.train(start, epochs, keep))
+        keep(lambda: result.state, last=True)
     if result.note:
         warnings.warn(result.note, AccuracyWarning, stacklevel=2)
     return result

@@ -4,8 +4,9 @@ import contextlib
 import json
 import math
 import os
+import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,6 +44,45 @@ def writable_path(path: FilePath) -> Path:
     return target
 
 
+def require_separate(
+    outputs: Iterable[tuple[str, object]], inputs: Iterable[tuple[str, object]] = ()
+) -> None:
+    """Refuse an output that would replace an input, or another output, under any of its names.
+
+    Each comes with the name of its argument. Values that are not paths are passed over.
+    """
+    taken = {_identity(path): (name, path) for name, path in _paths(inputs) if _exists(path)}
+    for name, path in _paths(outputs):
+        if (identity := _identity(path)) in taken:
+            other, other_path = taken[identity]
+            raise InputError(
+                f"{name} {path} is the same file as {other} {other_path}, and would replace it. "
+                "Give the output another name."
+            )
+        taken[identity] = name, path
+
+
+def same_file(first: FilePath, second: FilePath) -> bool:
+    return _identity(first) == _identity(second)
+
+
+def _paths(named: Iterable[tuple[str, object]]) -> list[tuple[str, FilePath]]:
+    return [(name, path) for name, path in named if isinstance(path, str | os.PathLike) and path]
+
+
+def _exists(path: FilePath) -> bool:
+    return os.path.exists(os.path.expanduser(path))
+
+
+def _identity(path: FilePath) -> tuple[int, int] | str:
+    """Return what all names of one file have in common, whether or not it exists yet."""
+    real = os.path.realpath(os.path.expanduser(path))
+    with contextlib.suppress(OSError):
+        if (status := os.stat(real)).st_ino:  # some network drives number no files
+            return status.st_dev, status.st_ino
+    return real.casefold() if sys.platform in ("win32", "darwin") else real
+
+
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Give a file that takes the place of `path` once it is complete."""
@@ -61,7 +101,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 def write_text(path: FilePath, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(text.encode("utf-8", "backslashreplace"))  # a file's name may be no Unicode
 
 
 def to_json(value: Any) -> str:

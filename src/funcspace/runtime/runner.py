@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 from funcspace import checks
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.cluster import Cluster, cluster_of
+from funcspace.runtime.interrupts import raise_if_lost, unmasked
 from funcspace.runtime.progress import Progress
 
 Block = TypeVar("Block")
@@ -127,7 +128,12 @@ class Runner:
         return _in_place(task, blocks)
 
     def _followed(self, results: Results, total: int | None, label: str) -> Iterator[Any]:
-        with single_threaded_blas(), self.progress(label) as bar, contextlib.closing(results):
+        with (
+            unmasked(),
+            single_threaded_blas(),
+            self.progress(label) as bar,
+            contextlib.closing(results),
+        ):
             for done, result in enumerate(results, 1):
                 _check_stops()
                 if total:
@@ -191,6 +197,7 @@ def _length(blocks: Iterable[Any]) -> int | None:
 
 
 def _check_stops() -> None:
+    raise_if_lost()
     for stop in _context.stops:
         if stop.is_set():
             raise CancelledError

@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import itertools
 import json
-import os
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 
 import funcspace as fs
 from funcspace.errors import InputError
-from funcspace.machines.files import machine_from_dict
+from funcspace.machines.activations.imports import modules_in
+from funcspace.machines.files import machine_from_dict, without_imports
 from funcspace.runtime.versions import METHOD_VERSIONS
 from funcspace.sweeps.spec import TABLES, Spec
 
@@ -39,11 +39,16 @@ class Point:
     failure: str = ""
 
 
-def points_of(spec: Spec) -> tuple[list[Point], list[str]]:
-    """Return all points, with the last axis changing fastest, and notes on how data were read."""
+def points_of(spec: Spec, *, importing: bool = True) -> tuple[list[Point], list[str]]:
+    """Return all points, with the last axis changing fastest, and notes on how data were read.
+
+    Without `importing`, a point whose activation is named as module:function matches no stored one.
+    """
     question = spec.question
     head = {"question": question.name, "method_version": METHOD_VERSIONS[question.name]}
-    machines = [_machine(fields) for fields in _combinations(spec, "machine")]
+    grid = _combinations(spec, "machine")
+    with modules_in(spec.folder):
+        machines = [_machine(fields if importing else without_imports(fields)) for fields in grid]
     if all(machine is None for machine, _, _ in machines):
         raise InputError(machines[0][2])
     digests: dict[int, str] = {}
@@ -88,6 +93,8 @@ def _machine(fields: dict[str, Any]) -> tuple[Any, dict[str, Any], str]:
     try:
         machine = machine_from_dict(fields)
         plain = machine.to_dict()
+        if isinstance(machine, fs.Network):  # so that a default and its number share their blocks
+            machine = machine.replace(sigma_w=machine.sigma_w)
         if callable(function := getattr(machine, "activation", None)):  # it may be edited
             with np.errstate(over="ignore"):
                 values = np.asarray(function(_PROBES.copy()), np.float32)
@@ -100,9 +107,7 @@ def _machine(fields: dict[str, Any]) -> tuple[Any, dict[str, Any], str]:
 def _read(spec: Spec, keys: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     if not keys or spec.question.from_data is None:
         return {}, []
-    for key in ("path", "test"):
-        if isinstance(keys.get(key), str | os.PathLike) and keys[key] != "mnist":
-            keys[key] = spec.folder / os.path.expanduser(keys[key])
+    keys |= {key: spec.located(keys[key]) for key in ("path", "test") if key in keys}
     data = fs.read_data(**keys)
     if data.y is None and {"y", "f"} & set(spec.question.required):
         raise InputError("[data] needs the key 'target': the name of the column to predict.")

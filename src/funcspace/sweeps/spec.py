@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import math
+import os
 import tomllib
 from collections.abc import Collection, Mapping
 from numbers import Real
@@ -47,7 +48,7 @@ class Spec:
     """A checked sweep. Its points are all combinations of the settings' values, in order.
 
     Attributes:
-        folder: What the names of data files are relative to.
+        folder: Where to look for data files, and for the module of a user's activation.
     """
 
     question: Question
@@ -57,6 +58,12 @@ class Spec:
     @property
     def axes(self) -> list[Setting]:
         return [setting for setting in self.settings if setting.is_axis]
+
+    def located(self, source: Any) -> Any:
+        """Return a source of data, with a file's name taken as relative to the spec."""
+        if isinstance(source, str | os.PathLike) and source != "mnist":
+            return self.folder / os.path.expanduser(source)
+        return source
 
 
 def read_spec(path: FilePath) -> dict[str, Any]:

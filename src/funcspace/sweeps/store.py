@@ -17,6 +17,7 @@ from funcspace.runtime.files import FilePath, write_text
 from funcspace.sweeps import records
 
 MARKER = "funcspace-store.json"
+PARTS = ("answers", "blocks")
 AUDIT_BYTES = 10**8  # of blocks that are checked on opening; the rest are checked when needed
 STALE_SECONDS = 3600
 _PACK = re.compile(r"(?:(?P<family>[0-9a-f]+)-)?(?P<digest>[0-9a-f]{64})\.pack")
@@ -92,7 +93,7 @@ class Store:
                 head = {"format": "funcspace store", "version": records.FORMAT_VERSION}
                 write_text(self.folder / MARKER, json.dumps(head) + "\n")
                 self._marked = True
-            for part in ("answers", "blocks"):
+            for part in PARTS:
                 (self.folder / part).mkdir(exist_ok=True)
             for path in self.damaged:
                 if path.name != MARKER and not self._intact(path):

@@ -1,5 +1,6 @@
 """Any question over a grid of machines and arguments."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Mapping
@@ -9,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from funcspace import checks
-from funcspace.errors import AccuracyWarning, InputError, shown
+from funcspace.errors import AccuracyWarning
+from funcspace.machines.activations.names import NotImported
 from funcspace.machines.base import Machine
 from funcspace.machines.network import Network
 from funcspace.runtime.files import FilePath
+from funcspace.runtime.interrupts import terminating_gently
 from funcspace.runtime.runner import Runner
 from funcspace.runtime.streams import Streams
 from funcspace.sweeps.driver import Driver, Findings
@@ -37,6 +40,7 @@ def sweep(
     threads: int | None = None,
     executor: Any = None,
     dry_run: bool = False,
+    trust: bool = False,
     **more: Any,
 ) -> "xarray.Dataset":
     """Ask a question at every point of a grid, in which each list is an axis.
@@ -55,10 +59,13 @@ def sweep(
         rng: The seed of every point, 0 by default, or a list of seeds.
         executor: A Dask `Client`, a scheduler's address or a pool. It never changes the answer.
         dry_run: Compute and write nothing; `status` tells which points are done.
+        trust: Let a dry run import an activation named as "module:function". It needs the
+            function to tell whether such a point is done.
         more: Further fields of the machine and arguments of the question.
     """
     checked = spec_from(spec, machine, arguments, data, rng, more)
-    results = run(checked, out, threads, executor, checks.flag("dry_run", dry_run))
+    dry_run, trust = checks.flag("dry_run", dry_run), checks.flag("trust", trust)
+    results = run(checked, out, threads, executor, dry_run, trust)
     for message, category in cautions(results):
         warnings.warn(message, category, stacklevel=2)
     return results.dataset()
@@ -73,7 +80,7 @@ def spec_from(
         keys = dict(spec)
     elif isinstance(spec, os.PathLike) or (isinstance(spec, str) and set(spec) & set("./\\")):
         keys, folder = read_spec(spec), Path(spec).expanduser().parent
-    fields = _fields(keys.get("machine"), more) | _fields(machine, more)
+    fields = _fields(keys.get("machine")) | _fields(machine)
     known = machine_keys([*fields, *more])
     keys["machine"] = fields | {key: value for key, value in more.items() if key in known}
     rest = {key: value for key, value in more.items() if key not in known}
@@ -86,30 +93,30 @@ def spec_from(
     return checked_spec(keys, folder)
 
 
-def _fields(machine: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _fields(machine: Any) -> dict[str, Any]:
     """Return a machine's fields as a spec has them."""
     if not isinstance(machine, Machine):
         return {} if machine is None else table_of("machine", machine)
     fields = machine.to_dict()
     if isinstance(machine, Network):
+        fields["activation"] = machine.activation
+        fields["sigma_w"] = machine.chosen_sigma_w
         if isinstance(machine.width, tuple):
             fields["width"] = Fixed(machine.width)
-        usual = machine.sigma_w == machine.phi.traits.gain
-        if usual and "activation" in changes and "sigma_w" not in changes:
-            raise InputError(
-                f"The machine's sigma_w is {machine.sigma_w:.4g}, which may or may not be meant "
-                f"for activation={shown(changes['activation'])} too. Give sigma_w: a number, or "
-                "None for each activation's own default."
-            )
     return fields
 
 
 def run(
-    spec: Spec, out: FilePath | None, threads: int | None, executor: Any, dry_run: bool = False
+    spec: Spec,
+    out: FilePath | None,
+    threads: int | None,
+    executor: Any,
+    dry_run: bool = False,
+    trust: bool = False,
 ) -> Results:
     """Compute the points that the store lacks."""
     store = None if out is None else Store(out)
-    (points, notes), known = points_of(spec), {}
+    (points, notes), known = points_of(spec, importing=trust or not dry_run), {}
     if store:
         known = store.answers({point.name for point in points})
         families = {p.name: family_of(spec.question, p) for p in points if p.name in known}
@@ -120,7 +127,8 @@ def run(
     if not dry_run:
         if store:
             store.prepare()
-        found = Driver(jobs, store, runner).run()
+        with terminating_gently() if store else contextlib.nullcontext():
+            found = Driver(jobs, store, runner).run()
         if store:
             store.prepare()  # jobs may have come upon more damage
     return Results(
@@ -142,6 +150,13 @@ def cautions(results: Results) -> list[tuple[str, type[Warning]]]:
         (f"The stored file {path} is damaged; what it held is computed again.", UserWarning)
         for path in results.damaged
     ]
+    activations = (getattr(point.machine, "activation", None) for point in results.points)
+    if name := next((name for name in activations if isinstance(name, NotImported)), None):
+        message = (
+            f"A dry run does not import {name!r}, so its points count as missing. "
+            "To see which are done, add --trust (in Python, trust=True)."
+        )
+        found.append((message, UserWarning))
     total = f"of {len(results.cells):,} points"
     if failed := [cell["failure"] for cell in results.cells if cell["failure"]]:
         found.append((f"{len(failed):,} {total} failed. The first: {failed[0]}", UserWarning))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from funcspace.cli import flags
+from funcspace.cli.files import check_files
 from funcspace.cli.output import Output
 from funcspace.errors import InputError, suggestion
 
@@ -49,6 +50,8 @@ def run(args: argparse.Namespace) -> Output:
     if args.list:
         rows = [[f["name"], f["title"], ", ".join(f["settings"])] for f in figures]
         return Output({"figures": figures}, columns=["name", "title", "settings"], rows=rows)
+    files = [f"{name}.{end}" for name in papers.names() for end in ("png", "pdf", "csv", "json")]
+    check_files(args, outputs=[Path(args.folder, name) for name in ("index.html", *files)])
     known = dict.fromkeys(key for figure in figures for key in figure["settings"])
     for key, _ in args.set:
         if key not in known:

@@ -3,12 +3,14 @@
 import argparse
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import funcspace as fs
 from funcspace.cli import data_flags, flags
 from funcspace.cli.output import Output, save_figure
 from funcspace.errors import InputError
+from funcspace.runtime.interrupts import Postponement
 
 COLUMNS = ("function", "count", "probability", "stderr", "low95", "high95")
 CSV_CHUNK = 2**14
@@ -30,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_effort(parser)
     flags.add_machine(parser)
     data_flags.add_data(parser, typed="x")
+    parser.set_defaults(out_keeps_loaded=True)  # so --out may name a file of --load
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -37,8 +40,6 @@ def run(args: argparse.Namespace) -> Output:
 
     shown = 10 if args.top is None else checks.integer("--top", args.top)
     counts, notes = _counts(args)
-    if args.out:
-        counts.save(args.out)
     scores = counts.complexity(args.complexity, threads=args.threads) if args.complexity else None
     if args.plot:
         if args.complexity:
@@ -79,11 +80,16 @@ def _divergence(counts: Any, threads: int | None) -> tuple[Any, str]:
 
 
 def _counts(args: argparse.Namespace) -> tuple[Any, list[str]]:
-    """Load and draw what is asked for, after the checks that could otherwise waste a long run."""
+    """Load, draw and save, after the checks that could otherwise waste a long run."""
+    from funcspace.questions.sample import planned_draws
+
     saved = [fs.Counts.load(path) for path in args.load or ()]
+    replaced = _counts_in(args.out)
     is_described = bool(args.machine or flags.machine_fields(args))
     if saved and not (is_described or args.draws is not None or args.error):
-        return saved[0].merge(*saved[1:]), []
+        merged = saved[0].merge(*saved[1:])
+        _check_replacement(args.out, replaced, merged, merged.draws)
+        return merged, _save(args.out, replaced, merged)
     machine = flags.machine(args) if is_described or not saved else saved[0].machine
     if machine is None:
         raise InputError(f"{args.load[0]} holds no machine to draw from. Describe it with flags.")
@@ -93,14 +99,49 @@ def _counts(args: argparse.Namespace) -> tuple[Any, list[str]]:
         where, notes = {"n": saved[0].n, "x": saved[0].rows}, []
     else:
         where, notes = data_flags.patterns(args)
-    if saved or args.function or args.complexity:
+    if saved or replaced or args.function or args.complexity:
         trial = fs.sample(machine, draws=1, rng=args.seed, **where)
         trial.merge(*saved)
+        draws = planned_draws(args.draws, args.error, args.max_draws)
+        _check_replacement(args.out, replaced, trial, draws + sum(own.draws for own in saved))
         trial.complexity(args.complexity or "entropy")
         for function in args.function or ():
             trial.probability(function)
     counts = fs.sample(machine, draws=args.draws, keep_partial=True, **where, **flags.effort(args))
-    return counts.merge(*saved) if saved else counts, notes
+    with Postponement():
+        counts = counts.merge(*saved) if saved else counts
+        return counts, notes + _save(args.out, replaced, counts)
+
+
+def _counts_in(out: str | None) -> "fs.Counts | None":
+    """Return the counts that --out would replace."""
+    if not out or not (path := Path(out).expanduser()).exists() or not path.stat().st_size:
+        return None
+    try:
+        return fs.Counts.load(out)
+    except InputError as cause:
+        raise InputError(f"--out {out} exists, so name another file. {cause}") from None
+
+
+def _check_replacement(out: str, old: "fs.Counts | None", new: "fs.Counts", draws: int) -> None:
+    """Let --out replace only a sample of the same ensemble, and no larger one."""
+    if old is None:
+        return
+    if difference := old._origin.difference(new._origin):
+        raise InputError(f"--out {out} holds other counts, so name another file. {difference}")
+    if old.draws > draws:
+        raise InputError(
+            f"--out {out} holds {old.draws:,} draws, which {draws:,} would replace. "
+            f"Add to them with --load {out}, or name another file."
+        )
+
+
+def _save(out: str | None, old: "fs.Counts | None", new: "fs.Counts") -> list[str]:
+    if old is not None and old.draws > new.draws:  # the run was cut short
+        return [f"{out} was left as it is, because it holds more draws."]
+    if out:
+        new.save(out)
+    return []
 
 
 def _summary(counts: Any) -> list[str]:

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funcspace.cli import flags
+from funcspace.cli.files import check_files, data_files
 from funcspace.cli.output import Output, remarks, save_figure
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate, as_range
-from funcspace.runtime.files import writable_path
+from funcspace.runtime.files import same_file
 
 if TYPE_CHECKING:
     from funcspace.sweeps.results import Results
+    from funcspace.sweeps.spec import Spec
 
 MAX_SHOWN = 100
 MAX_NOTES = 10
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", dest="folder", metavar="DIR",
         help=f"keep results here, to resume or add to; also writes {NETCDF}")  # fmt: skip
     add("--dry-run", action="store_true", help="list the points and what is done; write nothing")
+    add("--trust", action="store_true", help="let --dry-run import the spec's module:function")
     add("--netcdf", metavar="FILE", help="also write the results as netCDF")
     add("--plot", metavar="FILE", help="draw the values (.png, .pdf or .svg)")
     add("--against", metavar="AXIS", help="the plot's horizontal axis (default: the longest)")
@@ -40,7 +43,8 @@ def run(args: argparse.Namespace) -> Output:
     from funcspace.sweeps.answers import INNER_AXES
 
     spec = sweep.spec_from(Path(args.spec), None, None, None, args.seed, {})
-    exports = [writable_path(args.netcdf)] if args.netcdf else []
+    _check_files(args, spec)
+    exports = [args.netcdf] if args.netcdf else []
     axes = [axis.name for axis in spec.axes] + INNER_AXES.get(spec.question.name, [])
     if args.plot and not axes:
         raise InputError("--plot needs an axis, but the spec holds no list.")
@@ -48,7 +52,7 @@ def run(args: argparse.Namespace) -> Output:
         raise InputError("--against chooses the axis of a plot. Give --plot FILE too.")
     if args.against:
         checks.choice("--against", args.against, axes)
-    results = sweep.run(spec, args.folder, args.threads, args.scheduler, args.dry_run)
+    results = sweep.run(spec, args.folder, args.threads, args.scheduler, args.dry_run, args.trust)
     if args.folder and not args.dry_run:
         exports.append(Path(args.folder) / NETCDF)
     for path in exports:
@@ -60,6 +64,29 @@ def run(args: argparse.Namespace) -> Output:
     for message, _ in sweep.cautions(results):
         print(f"funcspace: warning: {message}", file=sys.stderr)
     return _output(results, args.dry_run)
+
+
+def _check_files(args: argparse.Namespace, spec: "Spec") -> None:
+    """Guard the files that the spec names, and those of the store."""
+    from funcspace.sweeps.store import MARKER, PARTS
+
+    inputs = [
+        ("the spec's data", file)
+        for setting in spec.settings
+        if setting.section == "data" and setting.name in ("path", "test", "target")
+        for value in setting.values
+        for file in data_files(spec.located(value))
+    ]
+    outputs = []
+    if args.folder:
+        folder = Path(args.folder).expanduser()
+        outputs = [folder / MARKER, *(folder / part for part in PARTS)]
+        inputs += [
+            ("the store's", pack) for part in PARTS for pack in folder.glob(f"{part}/*.pack")
+        ]
+        if not (args.netcdf and same_file(args.netcdf, folder / NETCDF)):
+            outputs.append(folder / NETCDF)
+    check_files(args, inputs, outputs)
 
 
 def _output(results: "Results", dry_run: bool) -> Output:

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="FILE", help="save the networks here (.npz), also while they train")
     add("--resume", action="store_true", help="go on from --out, if it exists")
     add("--load", metavar="FILE", help="do not train, but predict --test with these networks")
+    add("--trust", action="store_true", help="import the module:function that --load names")
     add("--gaussianity", action="store_true", help="show how far each layer is from a Gaussian")
     add("--plot", metavar="FILE", help="draw the scores against the epoch")
     add = training_flags.add_descent(parser, "10", "1", "0.001")
@@ -37,10 +38,12 @@ def run(args: argparse.Namespace) -> Output:
         raise InputError("--resume needs --out FILE, the file to go on from.")
     if args.out and not args.resume and Path(args.out).expanduser().exists():
         raise InputError(f"{args.out} exists. Add --resume to go on from it, or name another file.")
-    if args.load and (args.out or args.machine or flags.machine_fields(args)):
+    if args.load and (
+        args.out or args.machine or flags.machine_fields(args).keys() - {"activation"}
+    ):
         raise InputError("--load takes the networks as they are. Drop --out and the machine.")
     data = data_flags.data(args)
-    training = _loaded(args.load, data) if args.load else _trained(args, data)
+    training = _loaded(args, data) if args.load else _trained(args, data)
     if args.plot:
         save_figure(training.plot(), args.plot)
     if args.load and data.x_test is not None:
@@ -66,12 +69,12 @@ def _trained(args: argparse.Namespace, data: Any) -> "fs.Training":
         )
 
 
-def _loaded(path: str, data: Any) -> "fs.Training":
-    training = fs.Training.load(path)
+def _loaded(args: argparse.Namespace, data: Any) -> "fs.Training":
+    training = fs.Training.load(args.load, args.activation, trust=args.trust)
     if not training.was_trained_on(data.x):
         raise InputError(
-            f"{path} was trained on other rows. Give the --data and data flags of its training: "
-            "they fix how the test rows are encoded and scaled."
+            f"{args.load} was trained on other rows. Give the --data and data flags of its "
+            "training: they fix how the test rows are encoded and scaled."
         )
     return training
 

@@ -1,0 +1,160 @@
+"""Ctrl-C and SIGTERM: neither is lost, and neither cuts short the saving of work.
+
+Python raises KeyboardInterrupt wherever the main thread happens to be. In a finaliser or a callback
+from C it has nowhere to go, so Python hands it to `sys.unraisablehook` and carries on. The hook
+that this module adds sends the signal again; everything else goes to the hook that was there.
+"""
+
+import _thread
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+
+RESEND_SECONDS = 0.02  # long enough for the main thread to have left the hook
+# What a scheduler, `kill` or a closing terminal sends. Windows has no SIGHUP.
+TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+Handler = Callable[[int, FrameType | None], object]
+
+_lost: list[int] = []  # signals whose exception was dropped
+_terminating: list[int] = []  # the signal to which the process is responding
+
+
+class Terminated(KeyboardInterrupt):
+    """The process was told to end. Work stops and is saved, as it is on Ctrl-C."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+def raise_if_lost() -> None:
+    """Raise a dropped interruption now, before the work that it disturbed can be used."""
+    if _lost and _on_main_thread():
+        _resend(signal.raise_signal)
+
+
+@contextlib.contextmanager
+def unmasked() -> Iterator[None]:
+    """Raise an interruption in place of the error that it caused in compiled code."""
+    try:
+        yield
+    except Exception as error:
+        raise_if_lost()
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
+
+
+@contextlib.contextmanager
+def terminating_gently() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C within the block, and then exit with the status of that signal.
+
+    A signal that the program ignores or handles is left to it.
+    """
+    usable = TERMINATIONS if _on_main_thread() else []
+    numbers = [number for number in usable if signal.getsignal(number) == signal.SIG_DFL]
+    process = os.getpid()
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        if os.getpid() != process:  # a forked worker, which has nothing to save
+            os._exit(128 + number)
+        if not _terminating:  # `timeout` and `srun` may send it twice
+            _terminating.append(number)
+            raise Terminated(number)
+
+    for number in numbers:
+        signal.signal(number, terminate)
+    try:
+        yield
+        raise_if_lost()
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if numbers and _terminating:
+            raise SystemExit(128 + _terminating.pop())
+
+
+class Postponement:
+    """Holds back Ctrl-C and SIGTERM on the main thread. A second Ctrl-C goes through at once."""
+
+    def __init__(self, applies: Callable[[], bool] = lambda: True) -> None:
+        self._applies = applies
+        self._handlers: dict[int, Handler] = {}
+        self._waiting: list[int] = []
+
+    def __enter__(self) -> None:
+        self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def start(self) -> None:
+        if _on_main_thread() and not self._handlers:
+            for number in (signal.SIGINT, *TERMINATIONS):
+                if callable(handler := signal.getsignal(number)):
+                    self._handlers[number] = handler
+                    signal.signal(number, self._receive)
+
+    def deliver(self) -> None:
+        """Handle a waiting signal here."""
+        if self._waiting and _on_main_thread():
+            number = self._waiting.pop()
+            self._handlers[number](number, None)
+
+    def end(self) -> None:
+        if _on_main_thread():
+            for number, handler in self._handlers.items():
+                if signal.getsignal(number) == self._receive:
+                    signal.signal(number, handler)
+            try:
+                self.deliver()
+            finally:
+                self._handlers, self._waiting = {}, []
+
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        insisting = number == signal.SIGINT and number in self._waiting
+        self._waiting = [number]
+        if insisting or not self._applies():
+            self.deliver()
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _resend(send: Callable[[int], None]) -> None:
+    try:
+        number = _lost.pop()  # atomic, so the timer and the main thread cannot both send it
+    except IndexError:
+        return
+    send(number)
+
+
+def _send_to_main_thread(number: int) -> None:
+    main = threading.main_thread().ident
+    if main is not None and hasattr(signal, "pthread_kill"):  # this also ends a wait for a lock
+        signal.pthread_kill(main, number)
+    else:
+        _thread.interrupt_main(signal.Signals(number))
+
+
+def _keep_interruption(unraisable: "sys.UnraisableHookArgs") -> None:
+    dropped = unraisable.exc_value
+    if not (isinstance(dropped, KeyboardInterrupt) and _on_main_thread()):
+        _earlier_hook(unraisable)
+        return
+    if isinstance(dropped, Terminated):
+        _terminating.clear()
+    _lost[:] = [dropped.number if isinstance(dropped, Terminated) else signal.SIGINT]
+    threading.Timer(RESEND_SECONDS, _resend, [_send_to_main_thread]).start()
+
+
+_earlier_hook, sys.unraisablehook = sys.unraisablehook, _keep_interruption
