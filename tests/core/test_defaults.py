@@ -79,3 +79,8 @@ def test_ones_are_read_as_the_functions_beside_them_are():
             for rows in (None, [[0], [1]]):
                 found = fs.log_probabilities(circuit, functions, rows)
                 assert np.exp([p.value for p in found]) == pytest.approx(chances)
+
+
+def test_a_model_that_gives_only_ones_is_not_read_in_silence():
+    with pytest.warns(fs.AccuracyWarning, match="outputs < 0"):
+        assert fs.sample(lambda rng, rows: np.ones(len(rows)), 1, 200, rng=0)["11"] == 200

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numba
 import pytest
@@ -19,9 +20,8 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows kills at onc
 
 
 @pytest.fixture(autouse=True)
-def as_in_a_terminal(monkeypatch):
-    """Undo what pytest, or a shell that started it in the background, has changed."""
-    monkeypatch.setattr(sys, "unraisablehook", interrupts._keep_interruption)
+def as_in_a_terminal():
+    """A shell that starts pytest in the background makes it ignore Ctrl-C."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
@@ -49,7 +49,12 @@ def test_a_dropped_interruption_ends_the_loop_and_withholds_its_block(interrupt)
     assert done == [0, 1]
 
 
-def test_a_dropped_interruption_also_ends_a_wait():
+def test_a_dropped_interruption_also_ends_a_wait(monkeypatch):
+    start = threading.Thread.start
+    # On a busy machine the main thread may be slow to leave the hook.
+    monkeypatch.setattr(threading.Thread, "start", lambda self: (start(self), time.sleep(0.1)))
+
+    @interrupts.interruptible()
     def wait():
         in_a_callback()
         threading.Event().wait(60)

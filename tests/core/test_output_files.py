@@ -90,8 +90,9 @@ def test_the_printed_answer_is_an_output_too(monkeypatch):
 
 
 def test_a_report_leaves_its_data_alone(folder):
-    with pytest.raises(fs.InputError, match="same file"):
-        fs.report(data="d.csv", target="y", out=folder / "soft.csv")
+    for data in ("d.csv", fs.read_data("d.csv", "y")):
+        with pytest.raises(fs.InputError, match="same file"):
+            fs.report(data=data, target="y", out=folder / "soft.csv")
 
 
 def test_every_flag_that_names_a_file_is_checked():

@@ -37,11 +37,16 @@ def known_spins(outputs: Any) -> bool:
     return isinstance(outputs, Spins) and outputs.are_spins
 
 
+def only_ones(function: Any) -> bool:
+    """Tell whether a function is an array that could be either constant."""
+    return (array := _signed(function)) is not None and bool((array == 1).all())
+
+
 def in_one_convention(functions: Iterable[Any]) -> list[Any]:
     """Return several functions, with arrays of nothing but 1 read as the arrays beside them are."""
     functions = list(functions)
     arrays = {k: array for k, f in enumerate(functions) if (array := _signed(f)) is not None}
-    ones = [k for k, array in arrays.items() if (array == 1).all()]
+    ones = [k for k, array in arrays.items() if only_ones(array)]
     spins, bits = (any((a == mark).any() for a in arrays.values()) for mark in (-1, 0))
     if spins != bits:
         for k in ones:

@@ -43,7 +43,7 @@ def data_files(source: object) -> list[FilePath]:
     from funcspace.data.idx import labels_beside
     from funcspace.data.mnist import mnist_files
 
-    if source == "mnist" and os.environ.get("FUNCSPACE_DATA"):
+    if str(source).lower() == "mnist" and os.environ.get("FUNCSPACE_DATA"):
         return [*mnist_files()]
     if not (isinstance(source, str | Path) and os.path.isfile(os.path.expanduser(source))):
         return []

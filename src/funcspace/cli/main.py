@@ -20,7 +20,7 @@ from funcspace.cli.files import check_files
 from funcspace.cli.output import show
 from funcspace.errors import InputError, shown, suggestion
 from funcspace.machines.activations.imports import modules_in
-from funcspace.runtime.interrupts import terminating_gently, unmasked
+from funcspace.runtime.interrupts import interruptible, terminating_gently
 
 BAD_INPUT = 2
 SIGNALLED = 128  # plus the number of the signal, as shells report it
@@ -101,13 +101,15 @@ def main() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     warnings.formatwarning = lambda message, *rest, **more: f"funcspace: warning: {message}\n"
     try:
-        with terminating_gently(), unmasked():
+        with terminating_gently(), interruptible():
             status = run(sys.argv[1:])
     except KeyboardInterrupt:
         print("funcspace: interrupted", file=sys.stderr)
         status = INTERRUPTED
     except SystemExit as ending:  # after SIGTERM, or --help
-        status = ending.code if isinstance(ending.code, int) else 1
+        if not isinstance(ending.code, int):
+            raise
+        status = ending.code
     if status >= SIGNALLED:
         with contextlib.suppress(OSError):  # the terminal may have gone
             sys.stdout.flush()

@@ -200,4 +200,4 @@ def _draw(values: np.ndarray, otherwise: object) -> object:
     """
     if np.ptp(values) == 0:
         return otherwise
-    return hashlib.sha256(np.sort(values, axis=None)).digest()
+    return hashlib.sha256(np.sort(values, axis=None).data).digest()

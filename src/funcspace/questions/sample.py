@@ -18,7 +18,7 @@ from funcspace.questions.arguments import checked_machine, checked_rows
 from funcspace.questions.count_files import Origin
 from funcspace.questions.counts import Counts
 from funcspace.runtime.effort import Effort
-from funcspace.runtime.interrupts import unmasked
+from funcspace.runtime.interrupts import interruptible
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.streams import Seed
 from funcspace.solvers.sampling.blocks import Sampler, in_blocks
@@ -76,6 +76,8 @@ def sample(
         stop, tally = _finish(draw, keep_partial), found.tally()
         if found.never_negative and draws > 100:
             warnings.warn(_NEVER_NEGATIVE, AccuracyWarning, stacklevel=2)
+        if found.always_one and draws > 100:
+            warnings.warn(_ALWAYS_ONE, AccuracyWarning, stacklevel=2)
     else:
         sampler = sampler_for(machine, rows, n, effort.runner)
         if is_default:
@@ -105,12 +107,16 @@ _NEVER_NEGATIVE = (
     "No output of the model was negative, so every function is the constant 0. If the outputs "
     "are probabilities, return `outputs > 0.5`."
 )
+_ALWAYS_ONE = (
+    "Every output of the model was 1, which is read as a bit, so every function is the constant 1. "
+    "If the outputs are spins, return `outputs < 0`."
+)
 
 
 def _finish(draw: Callable[[], None], keep_partial: bool) -> BaseException | None:
     """Draw, and return what cut that short if the counts so far should be kept."""
     try:
-        with unmasked():
+        with interruptible():
             draw()
     except Full as cause:
         warnings.warn(f"{cause} The draws so far are kept.", AccuracyWarning, stacklevel=3)

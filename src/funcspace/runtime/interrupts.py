@@ -1,26 +1,30 @@
 """Ctrl-C and SIGTERM: neither is lost, and neither cuts short the saving of work.
 
 Python raises KeyboardInterrupt wherever the main thread happens to be. In a finaliser or a callback
-from C it has nowhere to go, so Python hands it to `sys.unraisablehook` and carries on. The hook
-that this module adds sends the signal again; everything else goes to the hook that was there.
+from C it has nowhere to go, so Python hands it to `sys.unraisablehook` and carries on.
 """
 
 import _thread
 import contextlib
+import dataclasses
 import os
 import signal
 import sys
 import threading
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
 
-RESEND_SECONDS = 0.02  # long enough for the main thread to have left the hook
+POLL_SECONDS = 0.005
 # What a scheduler, `kill` or a closing terminal sends. Windows has no SIGHUP.
 TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 Handler = Callable[[int, FrameType | None], object]
 
-_lost: list[int] = []  # signals whose exception was dropped
+# The signal whose exception was dropped, by the thread that will send it again. Whoever pops it
+# delivers it, so it arrives once.
+_lost: dict[threading.Thread, int] = {}
 _terminating: list[int] = []  # the signal to which the process is responding
 
 
@@ -35,12 +39,18 @@ class Terminated(KeyboardInterrupt):
 def raise_if_lost() -> None:
     """Raise a dropped interruption now, before the work that it disturbed can be used."""
     if _lost and _on_main_thread():
-        _resend(signal.raise_signal)
+        with contextlib.suppress(KeyError):  # it has just been sent
+            signal.raise_signal(_lost.popitem()[1])
 
 
 @contextlib.contextmanager
-def unmasked() -> Iterator[None]:
-    """Raise an interruption in place of the error that it caused in compiled code."""
+def interruptible() -> Iterator[None]:
+    """Let an interruption through, even if Python drops it or compiled code turns it into an error.
+
+    The hook that this needs stays in place, since finalisers also run after the block.
+    """
+    if not isinstance(sys.unraisablehook, _Hook):
+        sys.unraisablehook = _Hook(sys.unraisablehook)
     try:
         yield
     except Exception as error:
@@ -130,12 +140,11 @@ def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _resend(send: Callable[[int], None]) -> None:
-    try:
-        number = _lost.pop()  # atomic, so the timer and the main thread cannot both send it
-    except IndexError:
-        return
-    send(number)
+def _resend_after(in_hook: Callable[[], object]) -> None:
+    while in_hook() is not None:  # an exception in the hook would be dropped for good
+        time.sleep(POLL_SECONDS)
+    if number := _lost.pop(threading.current_thread(), None):
+        _send_to_main_thread(number)
 
 
 def _send_to_main_thread(number: int) -> None:
@@ -146,15 +155,21 @@ def _send_to_main_thread(number: int) -> None:
         _thread.interrupt_main(signal.Signals(number))
 
 
-def _keep_interruption(unraisable: "sys.UnraisableHookArgs") -> None:
-    dropped = unraisable.exc_value
-    if not (isinstance(dropped, KeyboardInterrupt) and _on_main_thread()):
-        _earlier_hook(unraisable)
-        return
-    if isinstance(dropped, Terminated):
-        _terminating.clear()
-    _lost[:] = [dropped.number if isinstance(dropped, Terminated) else signal.SIGINT]
-    threading.Timer(RESEND_SECONDS, _resend, [_send_to_main_thread]).start()
+@dataclasses.dataclass(frozen=True)
+class _Hook:
+    """Sends a dropped interruption again, and passes anything else to the hook before it."""
 
+    earlier: Callable[["sys.UnraisableHookArgs"], object]
 
-_earlier_hook, sys.unraisablehook = sys.unraisablehook, _keep_interruption
+    def __call__(self, unraisable: "sys.UnraisableHookArgs") -> None:
+        dropped = unraisable.exc_value
+        if not (isinstance(dropped, KeyboardInterrupt) and _on_main_thread()):
+            self.earlier(unraisable)
+            return
+        if isinstance(dropped, Terminated):
+            _terminating.clear()
+        in_hook = threading.Event()  # any object will do: it dies when this call returns
+        sender = threading.Thread(target=_resend_after, args=[weakref.ref(in_hook)])
+        _lost.clear()
+        _lost[sender] = dropped.number if isinstance(dropped, Terminated) else signal.SIGINT
+        sender.start()

@@ -1,5 +1,6 @@
 """Progress of long work, on stderr and only if that is a terminal."""
 
+import contextlib
 import functools
 import sys
 import threading
@@ -45,7 +46,8 @@ class Progress:
             self._timer.cancel()
             self._timer.join()
         if self._bar is not None:
-            self._bar.stop()
+            with contextlib.suppress(OSError):  # the terminal has closed, and work is to be saved
+                self._bar.stop()
 
     def _appear(self) -> None:
         self._bar = _start_bar(self._label, self._latest)

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 from funcspace import checks
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.cluster import Cluster, cluster_of
-from funcspace.runtime.interrupts import raise_if_lost, unmasked
+from funcspace.runtime.interrupts import interruptible, raise_if_lost
 from funcspace.runtime.progress import Progress
 
 Block = TypeVar("Block")
@@ -129,7 +129,7 @@ class Runner:
 
     def _followed(self, results: Results, total: int | None, label: str) -> Iterator[Any]:
         with (
-            unmasked(),
+            interruptible(),
             single_threaded_blas(),
             self.progress(label) as bar,
             contextlib.closing(results),

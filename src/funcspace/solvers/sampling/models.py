@@ -24,7 +24,7 @@ class ModelCounts:
     """
 
     def __init__(self, patterns: int) -> None:
-        words = -(-patterns // 64)
+        self._patterns, words = patterns, -(-patterns // 64)
         self._as_bits, self._as_fields = Tally(words), Tally(words)
 
     def draw(
@@ -40,6 +40,12 @@ class ModelCounts:
     @property
     def never_negative(self) -> bool:
         return len(self._as_fields) == 1 and not self._as_fields.tables.any()
+
+    @property
+    def always_one(self) -> bool:
+        """Whether every output was 1, which could be a bit or a spin."""
+        ones = packed_tables(np.ones((1, self._patterns), bool))
+        return not len(self._as_fields) and np.array_equal(self._as_bits.tables, ones)
 
     def tally(self) -> Tally:
         if not len(self._as_fields):
