@@ -9,6 +9,7 @@ from funcspace import checks
 from funcspace.boolean.complexity import BLOCK_BITS, MEASURES, measured, packed_tables
 from funcspace.boolean.function import BooleanFunction
 from funcspace.boolean.patterns import OPEN, output_bits
+from funcspace.boolean.spins import known_spins, only_ones
 from funcspace.errors import InputError, shown
 from funcspace.runtime.runner import Runner, spans
 
@@ -38,6 +39,8 @@ def complexity(
         if measure == "sensitivity" and functions.n is None:
             raise InputError("Sensitivity needs all patterns. Sample with n in place of x.")
         return measured(functions.packed, functions.patterns, measure, runner)
+    if known_spins(functions) and functions.ndim == 1:
+        functions = BooleanFunction(functions)
     if isinstance(functions, Iterable) and not isinstance(functions, str):
         functions = np.asarray(functions) if hasattr(functions, "__array__") else list(functions)
         if getattr(functions, "ndim", 0) == 2:
@@ -98,6 +101,8 @@ def _plain_tables(functions: list[Any]) -> np.ndarray | None:
 
 
 def _complete_bits(function: Any, n: int | None) -> np.ndarray:
+    if only_ones(function):  # both constants have the same complexity
+        function = np.asarray(function, bool)
     bits = BooleanFunction(function, n).bits
     if bits.max() == OPEN:
         raise InputError(f"Complexity needs every output, but {shown(function)} has open patterns.")

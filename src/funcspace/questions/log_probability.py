@@ -8,6 +8,7 @@ import numpy as np
 from funcspace.boolean.function import BooleanFunction, table_bits
 from funcspace.boolean.labels import two_class_bits
 from funcspace.boolean.patterns import Labelled, spin_patterns
+from funcspace.boolean.spins import in_one_convention
 from funcspace.errors import InputError, shown
 from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
@@ -85,7 +86,7 @@ def log_probabilities(
     if isinstance(functions, str) or not isinstance(functions, Iterable):
         raise InputError(f"functions must be a list of functions, got {shown(functions)}.")
     effort = Effort.checked(error, max_draws, rng, threads, executor)
-    answers = _solve(machine, list(functions), x, n, depths, effort)
+    answers = _solve(machine, in_one_convention(functions), x, n, depths, effort)
     warn_if_unconverged(estimate for row in answers for estimate in row)
     return answers[0] if depths is None else answers
 

@@ -10,7 +10,7 @@ from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_machine
 from funcspace.reports.page import Report
 from funcspace.runtime.effort import Effort
-from funcspace.runtime.files import FilePath, writable_path
+from funcspace.runtime.files import FilePath, require_separate, writable_path
 from funcspace.runtime.streams import Seed
 
 MAX_VARIABLES = 10
@@ -42,6 +42,8 @@ def report(
     """
     if out is not None:
         writable_path(out)
+        inputs = [("data", getattr(data, "source", data)), ("target", target)]
+        require_separate([("out", out)], inputs)
     seed = Effort.checked(error, max_draws, rng, threads, executor).streams.seed
     if data is not None:
         if any(given is not None for given in (machine, n, error, max_draws)):

@@ -1,5 +1,6 @@
 """The decorators that compile funcspace's loops."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -19,6 +20,12 @@ if numba.config.DISABLE_JIT:
         "NUMBA_DISABLE_JIT is set, but funcspace's loops use vector instructions that exist only "
         "in compiled code. Unset NUMBA_DISABLE_JIT."
     )
+
+# This leans on a private lock of Numba's. Without it, Ctrl-C is merely less tidy.
+with contextlib.suppress(ImportError, AttributeError):
+    from funcspace.runtime.compiler_interrupts import interrupt_between_passes
+
+    interrupt_between_passes()
 
 
 def compiled(function: F) -> F:
