@@ -16,6 +16,7 @@ except ImportError as cause:
 
 from funcspace.data.targets import Targets
 from funcspace.machines.network import Network
+from funcspace.questions.arguments import warn_if_unconverged
 from funcspace.questions.predict import Fit, Outputs, checked_predictor
 from funcspace.questions.prediction import Prediction
 from funcspace.runtime.runner import Runner
@@ -46,7 +47,10 @@ class _NetworkEstimator(BaseEstimator):
     def leave_one_out_error(self) -> float:
         """Return the exact share of wrong classes, or root mean square error, leaving one out."""
         check_is_fitted(self)
-        return self.fit_.leave_one_out().error
+        answer = self.fit_.predict(np.empty((0, self.n_features_in_)), leave_one_out=True)
+        warn_if_unconverged([answer])
+        assert answer.leave_one_out is not None
+        return answer.leave_one_out.error
 
     def _fit(self, x: np.ndarray, targets: Targets) -> Self:
         network = Network(self.depth, self.activation, None, self.sigma_w, self.sigma_b)
@@ -59,7 +63,9 @@ class _NetworkEstimator(BaseEstimator):
     def _prediction(self, x: Any, *, variance: bool = False) -> Prediction:
         check_is_fitted(self)
         rows = validate_data(self, x, reset=False, dtype=np.float64, order="C")
-        return self.fit_.predict(rows, variance=variance)
+        answer = self.fit_.predict(rows, variance=variance)
+        warn_if_unconverged([answer])
+        return answer
 
 
 class NetworkRegressor(MultiOutputMixin, RegressorMixin, _NetworkEstimator):

@@ -1,7 +1,7 @@
 """Checks of the arguments that many questions share."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,10 +52,12 @@ def checked_rows(machine: Network | Circuit, **tables: Any) -> list[np.ndarray]:
     """Check tables of rows with the same columns, given by their arguments' names.
 
     Circuits and inputs="binary" take bits or spins (if any table holds a −1); both come back
-    as spins, which is what solvers take. Other rows come back unchanged.
+    as spins, which is what solvers take. Other rows come back unchanged. The columns of data
+    frames are matched to the first one's by name.
     """
-    arrays = [checks.rows(name, table) for name, table in tables.items()]
     names = list(tables)
+    wanted = column_names(tables[names[0]])
+    arrays = [named_rows(name, table, wanted, names[0]) for name, table in tables.items()]
     for name, array in zip(names, arrays, strict=True):
         if array.shape[1] != arrays[0].shape[1]:
             raise InputError(
@@ -71,6 +73,32 @@ def checked_rows(machine: Network | Circuit, **tables: Any) -> list[np.ndarray]:
                 "For real data, use a network with inputs='plain'."
             )
     return arrays if spins else [1 - 2 * array for array in arrays]
+
+
+def column_names(table: Any) -> list[Hashable]:
+    """Return the names of a data frame's columns; none for an array."""
+    # An Arrow table's `columns` are its data.
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))
+
+
+def named_rows(name: str, table: Any, wanted: Sequence[Hashable], other: str) -> np.ndarray:
+    """Check a table, and put its columns in the order of `other`'s names if both have names."""
+    rows, own = checks.rows(name, table), column_names(table)
+    if not (own and wanted) or own == list(wanted):
+        return rows
+    if odd := sorted(set(own) ^ set(wanted), key=str):
+        if not any(all(isinstance(label, int) for label in side) for side in (own, wanted)):
+            raise InputError(
+                f"{other} and {name} must have the same columns, but only one has {shown(odd)}."
+            )
+        return rows  # pandas numbers the columns of a frame that was given no names
+    if not len(own) == len(wanted) == len(set(own)):
+        raise InputError(
+            f"{other} and {name} repeat a column's name, so their columns cannot be matched. "
+            "Give each column a name of its own, or pass arrays to match them by position."
+        )
+    place = {label: index for index, label in enumerate(own)}
+    return np.ascontiguousarray(rows[:, [place[label] for label in wanted]])
 
 
 def warn_if_unconverged(answers: Iterable[Any]) -> None:

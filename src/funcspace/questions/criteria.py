@@ -13,14 +13,14 @@ from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network, checked_rows
 from funcspace.questions.predict import Outputs
-from funcspace.questions.prediction import LeaveOneOut
 from funcspace.questions.ranking import Ranked
 from funcspace.questions.routes import by_depth
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner
+from funcspace.solvers.gaussian_process import rounding
 from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.process import Process, processes, require_room
-from funcspace.solvers.gaussian_process.tuning import best_beta
+from funcspace.solvers.gaussian_process.tuning import best_beta, surely_reached
 from funcspace.solvers.selection import finite_beta
 
 MEASURES = ("auto", "labels", "gaussian", "scaled")
@@ -95,7 +95,7 @@ class GaussianEvidence:
     def height(self, network: Network, effort: Effort) -> float:
         """Return the evidence alone, for a search."""
         (process,) = self._processes([network], effort.runner)
-        return self._fitted(process)[0].value
+        return surely_reached(self._fitted(process)[0])
 
     def _fitted(self, process: Process) -> tuple[Estimate, float]:
         beta = self._beta or best_beta(process, scaled=self._scaled)
@@ -108,9 +108,10 @@ class GaussianEvidence:
         return processes(networks[-1], examples, runner, [own.depth for own in networks])
 
     def _exact(self, network: Network, process: Process) -> Ranked:
-        (evidence, beta), outputs = self._fitted(process), self._outputs
-        predicted = outputs.means(outputs.matrix - process.leave_one_out(beta))
-        return Ranked(network, evidence, beta, LeaveOneOut.of(predicted, outputs.targets).error)
+        evidence, beta = self._fitted(process)
+        residuals, excess = process.checked_leave_one_out(beta)
+        error = self._outputs.leave_one_out(residuals).error
+        return Ranked(network, evidence, beta, error if excess <= rounding.USABLE_EXCESS else None)
 
     def _sampled(self, network: Network, effort: Effort) -> Ranked:
         from funcspace.solvers.evidence.routes import log_evidence

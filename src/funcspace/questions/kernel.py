@@ -26,7 +26,7 @@ def kernel(
 
     Args:
         x: One row per example. Rows are never rescaled.
-        x2: Other rows; by default x itself.
+        x2: Other rows; by default x itself. The columns of data frames are matched by name.
         kind: "nngp", or "ntk" for the tangent kernel in the NTK parameterisation.
             ("nngp", "ntk") gives both, along a first axis, for little more than the cost of one.
         depths: Give one matrix per depth, along the axis before the rows.

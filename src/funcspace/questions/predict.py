@@ -7,17 +7,19 @@ import numpy as np
 
 from funcspace import checks
 from funcspace.data.targets import Targets
-from funcspace.errors import InputError, shown
+from funcspace.errors import InputError
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network, checked_rows, warn_if_unconverged
 from funcspace.questions.prediction import LeaveOneOut, Prediction
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner
 from funcspace.runtime.streams import Seed
+from funcspace.solvers.gaussian_process import rounding
 from funcspace.solvers.gaussian_process.prediction import Predictor
-from funcspace.solvers.gaussian_process.tuning import best_beta
+from funcspace.solvers.gaussian_process.tuning import best_beta, best_fit
 
 KINDS = ("nngp", "ntk")
+MEASURES = ("auto", "gaussian", "scaled")
 
 
 def predict(
@@ -29,6 +31,7 @@ def predict(
     kind: str = "nngp",
     *,
     task: str = "auto",
+    measure: str = "auto",
     standardize_y: bool | None = None,
     variance: bool = True,
     leave_one_out: bool = False,
@@ -44,10 +47,11 @@ def predict(
     Args:
         y: Numbers, with a column per output, or the classes of the rows as words or booleans.
         x_test: The test rows. Leave them out to get the leave-one-out error alone.
-        beta: The precision of the noise on y; inf interpolates. None fits it by evidence,
-            and for classes the output's scale as well.
+        beta: The precision of the noise on y; inf interpolates. None fits it by evidence.
         kind: "nngp" is the Bayesian posterior, "ntk" the end of gradient descent.
         task: "classification" takes numbers in y for classes too.
+        measure: As in `rank`: "scaled" fits the output's overall scale too, and "gaussian" never
+            does. "auto" does so along with beta: for classes, and for numbers if that gains 3 nats.
         standardize_y: Fit numbers at mean 0 and variance 1, to which beta then refers, and answer
             in their own units. By default this is done only when beta is fitted.
         variance: False skips the variances, which take most of the time on many test rows.
@@ -62,20 +66,24 @@ def predict(
         (rows,) = checked_rows(network, x=x)
         test_rows = rows[:0]
     else:
-        rows, test_rows = checked_rows(network, x=x, x_test=_aligned(x, x_test))
+        rows, test_rows = checked_rows(network, x=x, x_test=x_test)
     targets = Targets.checked(y, len(rows), task, guess=False)
     outputs = Outputs(targets, beta is None if standardize_y is None else standardize_y)
     if checks.flag("layer_kernels", layer_kernels) and network.is_gaussian:
         raise InputError("layer_kernels needs hidden layers of finite width: wider ones stay put.")
+    if checks.choice("measure", measure, MEASURES) == "scaled" and not network.is_gaussian:
+        raise InputError("measure='scaled' needs infinite width. Use measure='gaussian'.")
     if not network.is_gaussian:
         if leave_one_out:
             raise InputError("leave_one_out needs infinite width. Give test rows, or width=None.")
         answer = _finite(network, rows, outputs, test_rows, beta, layer_kernels, effort)
         warn_if_unconverged([answer])
         return answer
-    fit = Fit(network, rows, outputs, beta, kind, effort.runner)
-    answer = fit.predict(test_rows, variance=checks.flag("variance", variance))
-    return dataclasses.replace(answer, leave_one_out=fit.leave_one_out() if leave_one_out else None)
+    fit = Fit(network, rows, outputs, beta, kind, effort.runner, measure)
+    variance = checks.flag("variance", variance)
+    answer = fit.predict(test_rows, variance=variance, leave_one_out=leave_one_out)
+    warn_if_unconverged([answer])
+    return answer
 
 
 def checked_predictor(machine: Any, kind: str) -> Network:
@@ -108,6 +116,10 @@ class Outputs:
         single = self.targets.classes is None and self.targets.values.ndim == 1
         return values[:, 0] if single else values
 
+    def leave_one_out(self, residuals: np.ndarray) -> LeaveOneOut:
+        """Score the predictions that miss `matrix` by these residuals."""
+        return LeaveOneOut.of(self.means(self.matrix - residuals), self.targets)
+
     def noise(self, beta: float) -> Any:
         """Return the variance of the noise on each output, in the user's units."""
         return self.spreads(np.full((1, 1), 1 / beta), 2)[0]
@@ -129,35 +141,60 @@ class Fit:
         beta: float | None,
         kind: str,
         runner: Runner,
+        measure: str = "auto",
     ) -> None:
         given = None if beta is None else checks.positive("beta", beta, infinite=True)
         self._outputs, self._kind = outputs, kind
         self._predictor = Predictor(network, x, outputs.matrix, kind, runner)
         process, classes = self._predictor.process, outputs.targets.classes
-        # Classes have no size of their own, so the evidence sets the output's scale too.
-        scaled = beta is None and classes is not None and len(classes) > 1
-        self.beta = given or best_beta(process, scaled=scaled)
+        scaled = measure == "scaled"
+        if given is not None:
+            self.beta = given
+        elif measure == "auto" and classes is None:
+            self.beta, scaled = best_fit(process)
+        else:
+            # Classes have no size of their own, so the evidence sets the output's scale too.
+            scaled = scaled or (measure == "auto" and classes is not None and len(classes) > 1)
+            self.beta = best_beta(process, scaled=scaled)
         process.posterior(self.beta)
-        self._gain = process.best_scale(self.beta) if scaled else 1.0
-        self._note = outputs.note(self.beta, beta is None) + ", as is the output's scale" * scaled
+        self._scaled = scaled and bool(outputs.matrix.any())
+        self._note = outputs.note(self.beta, beta is None)
+        if self._scaled:
+            self._note += ", as is the output's scale" if beta is None else ", and a fitted scale"
 
-    def predict(self, x_test: np.ndarray, *, variance: bool = True) -> Prediction:
-        outputs = self._outputs
-        means, variances = self._predictor.predict(x_test, self.beta, variance=variance)
-        return Prediction(
-            outputs.means(means),
-            outputs.spreads(self._gain * variances[:, None], 2) if variance else None,
-            outputs.noise(self.beta / self._gain),
+    def predict(
+        self, x_test: np.ndarray, *, variance: bool = True, leave_one_out: bool = False
+    ) -> Prediction:
+        outputs, process = self._outputs, self._predictor.process
+        found = self._predictor.predict(x_test, self.beta, variance=variance)
+        left_out, excess = None, found.excess
+        if leave_one_out:
+            residuals, own_excess = process.checked_leave_one_out(self.beta)
+            left_out, excess = outputs.leave_one_out(residuals), max(excess, own_excess)
+        gain = process.best_scale(self.beta) if self._scaled else 1.0
+        answer = Prediction(
+            outputs.means(found.mean),
+            None if found.variance is None else outputs.spreads(gain * found.variance[:, None], 2),
+            outputs.noise(self.beta / gain),
             self.beta,
             self._kind,
             classes=outputs.targets.classes,
             note=self._note,
+            leave_one_out=left_out,
         )
-
-    def leave_one_out(self) -> LeaveOneOut:
-        outputs = self._outputs
-        residuals = self._predictor.process.leave_one_out(self.beta)
-        return LeaveOneOut.of(outputs.means(outputs.matrix - residuals), outputs.targets)
+        if excess <= 1:
+            return answer
+        converged = excess <= rounding.USABLE_EXCESS
+        return dataclasses.replace(
+            answer,
+            kind="approximate",
+            converged=converged,
+            note=f"{rounding.FEW_DIGITS if converged else rounding.LOST_DIGITS}; {self._note}",
+            sampling_errors=(
+                outputs.spreads(found.mean_error[:, None]),
+                outputs.spreads(gain * found.variance_error[:, None], 2),
+            ),
+        )
 
 
 def _finite(
@@ -196,14 +233,3 @@ def _finite(
         ),
         layers=found.layers,
     )
-
-
-def _aligned(x: Any, x_test: Any) -> Any:
-    """Match the columns of two data frames by name, not by position."""
-    names, test_names = (list(getattr(table, "columns", ())) for table in (x, x_test))
-    if not all(isinstance(name, str) for name in names + test_names) or not (names and test_names):
-        return x_test
-    if sorted(names) != sorted(test_names):
-        odd = sorted(set(names) ^ set(test_names))
-        raise InputError(f"x and x_test must have the same columns, but only one has {shown(odd)}.")
-    return x_test if names == test_names else x_test[names]

@@ -58,12 +58,12 @@ class Prediction:
 
     @property
     def mean_stderr(self) -> np.ndarray:
-        """The sampling error of each mean; zero at infinite width."""
+        """The error of each mean, from sampling or from rounding; zero if it is exact."""
         return self.sampling_errors[0] if self.sampling_errors else np.zeros_like(self.mean)
 
     @property
     def variance_stderr(self) -> np.ndarray:
-        """The sampling error of each variance; zero at infinite width."""
+        """The error of each variance, from sampling or from rounding; zero if it is exact."""
         return self.sampling_errors[1] if self.sampling_errors else np.zeros_like(self.mean)
 
     @property

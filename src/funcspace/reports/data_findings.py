@@ -67,7 +67,7 @@ class Findings:
             )
             x, y = x[kept], y[kept]
         shared: dict[str, Any] = {"task": task, "threads": threads}
-        ranking = _ranked(listed, x, y, streams, shared)
+        ranking, measure = _ranked(listed, x, y, streams, shared)
         bounds: list[Bound | None] = [None] * len(ranking)
         if ranking.measure == LabelEvidence.name:
             bounds = [
@@ -77,7 +77,10 @@ class Findings:
             ranking = _with_leave_one_out(ranking, x, y, shared)
         test_error = None
         if data.y_test is not None and _is_process(ranking.best):
-            answer = predict(ranking.best, x, y, data.x_test, variance=False, **shared)
+            measure = "auto" if ranking.measure == LabelEvidence.name else measure
+            answer = predict(
+                ranking.best, x, y, data.x_test, measure=measure, variance=False, **shared
+            )
             test_error = answer.test_error(data.y_test)
         targets = Targets.checked(y, len(x), task)
         return cls(ranking, targets, bounds, delta, test_error, notes + list(ranking.notes))
@@ -105,14 +108,18 @@ def _is_process(machine: Any) -> TypeGuard[Network]:
 
 def _ranked(
     machines: list[Any], x: Any, y: Any, streams: Streams, shared: dict[str, Any]
-) -> Ranking:
-    """Rank as `rank` does, but let no classifier win or lose by the size of its outputs."""
+) -> tuple[Ranking, str]:
+    """Rank as `rank` does, but let no classifier win or lose by the size of its outputs.
+
+    Also return the `measure` with which `predict` repeats a Gaussian fit of that ranking.
+    """
     criterion, reasons = chosen_criterion(x, y, shared["task"], "auto", None)
     scaled = bool(criterion.caveats) and all(map(_is_process, machines))
     measure = "scaled" if scaled else "auto"
     with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
         ranking = rank(machines, x, y, measure=measure, rng=streams.generator(1), **shared)
-    return dataclasses.replace(ranking, notes=tuple(dict.fromkeys([*reasons, *ranking.notes])))
+    notes = tuple(dict.fromkeys([*reasons, *ranking.notes]))
+    return dataclasses.replace(ranking, notes=notes), "scaled" if scaled else "gaussian"
 
 
 def _with_leave_one_out(ranking: Ranking, x: Any, y: Any, shared: dict[str, Any]) -> Ranking:

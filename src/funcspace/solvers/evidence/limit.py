@@ -9,7 +9,8 @@ import numpy as np
 
 from funcspace.estimate import Estimate
 from funcspace.runtime.effort import Effort
-from funcspace.solvers.evidence.problem import Evidence, Grid, Problem, outside_range
+from funcspace.solvers.evidence.problem import DEFAULT_ERROR, Evidence, Grid, Problem, outside_range
+from funcspace.solvers.gaussian_process import rounding
 from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.process import Process, network_process
 from funcspace.solvers.gaussian_process.tuning import log_evidences
@@ -22,7 +23,10 @@ def infinite_width(problem: Problem, effort: Effort) -> Grid:
     """Return the limit, which is marked as approximate if the network is finite."""
     network = problem.network.replace(width=None)
     fit = functools.partial(network_process, network, problem.x, runner=effort.runner)
-    rows = _together(problem, fit) or [log_evidences(fit(y), problem.betas) for y in problem.ys]
+    error = effort.error or DEFAULT_ERROR
+    rows = _together(problem, fit, error) or [
+        log_evidences(fit(y), problem.betas, error) for y in problem.ys
+    ]
     grid = [
         [
             Evidence(**found.to_dict(), energy=energy)
@@ -41,14 +45,15 @@ def load_in_words(problem: Problem, most: float) -> str:
 
 def _as_approximation(problem: Problem, found: Evidence) -> Evidence:
     note = "this is the limit of infinite width"
-    found = dataclasses.replace(found, kind="approximate", note=note)
+    notes = "; ".join(filter(None, [note, found.note]))
+    found = dataclasses.replace(found, kind="approximate", note=notes)
     if problem.load <= MAX_LOAD:
         return found
     return outside_range(problem, found, f"{note}, but {load_in_words(problem, MAX_LOAD)}")
 
 
-def _together(problem: Problem, fit: Fitter) -> list[list[Estimate]] | None:
-    """Serve many targets from one factor at each beta, unless the kernel is singular."""
+def _together(problem: Problem, fit: Fitter, error: float) -> list[list[Estimate]] | None:
+    """Serve many targets from one factor at each beta, unless the kernel is nearly singular."""
     if len(problem.ys) == 1:
         return None
     process, targets = (
@@ -57,13 +62,18 @@ def _together(problem: Problem, fit: Fitter) -> list[list[Estimate]] | None:
     )
     columns = []
     for beta in problem.betas:
-        at_zero, posterior = process.log_evidence(beta), process.posterior(beta)
-        if posterior.nullity:
+        posterior, response = process.posterior(beta), process.sensitivity(beta)
+        if posterior.nullity or response is None:
             return None
-        cost = posterior.explained(targets.y.T.copy())
+        at_zero = process.rough_evidence(beta, error=error)
+        fits = posterior.explained(targets.y.T.copy()).reshape(len(problem.ys), -1).sum(axis=1)
+        values = at_zero.value - fits / 2
         if beta < math.inf:
-            cost = cost + beta * (targets.scatter**2).sum(axis=0)
-        values = at_zero.value - cost.reshape(len(problem.ys), -1).sum(axis=1) / 2
+            scatter = (targets.scatter**2).sum(axis=0).reshape(len(problem.ys), -1)
+            values -= beta * scatter.sum(axis=1) / 2
+        harmless = [rounding.harmless_nats(value, problem.ys[0].size, error) for value in values]
+        if (response.change * (fits + problem.outputs) / 2 > harmless).any():
+            return None
         columns.append([dataclasses.replace(at_zero, value=value) for value in values])
     return [list(row) for row in zip(*columns, strict=True)]
 
@@ -75,10 +85,12 @@ def _energies(
     process, waiting = functools.cache(functools.partial(fit, y)), set(betas)
 
     def energy(beta: float) -> tuple[float, float]:
+        evidence = process().log_evidence(beta)  # which also finds the digits that beta needs
         value = process().mean_energy(beta)
         waiting.discard(beta)
         if not waiting:
             process.cache_clear()
-        return value, 0.0
+        # The derivative of a rounding error in log beta is at most twice that error.
+        return value, 2 * evidence.stderr / beta if beta < math.inf else 0.0
 
     return [functools.partial(energy, beta) for beta in betas]

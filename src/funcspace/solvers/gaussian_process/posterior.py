@@ -1,8 +1,9 @@
-"""A Gaussian process conditioned on noisy targets, in two forms with one interface.
+"""A Gaussian process conditioned on noisy targets, in three forms with one interface.
 
 With C = K + noise·I, `Dense` factors C itself. `LowRank` takes over where K is singular and the
-noise is too small to hide that. Targets have shape (m, outputs); `cross` holds the covariances
-of test rows with training rows, and is used up by the methods that take it.
+noise is too small to hide that, and `Factored` where K's factor had to be found in more digits.
+Targets have shape (m, outputs); `cross` holds the covariances of test rows with training rows,
+and is used up by the methods that take it.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from funcspace.numerics import cholesky
 from funcspace.runtime.runner import Runner
+from funcspace.solvers.gaussian_process.rounding import Sensitivity
 
 
 class Precision(NamedTuple):
@@ -59,6 +61,10 @@ class Dense:
         diagonal = cholesky.inverse_diagonal(self._lower, self._runner)
         return Precision(diagonal, self._alpha, 0 * diagonal, 0 * self._alpha)
 
+    def sensitivity(self, variances: np.ndarray, accuracy: float) -> Sensitivity:
+        """Return the response to rounding in a kernel with this diagonal."""
+        return Sensitivity(self.weights, self._alpha, variances, accuracy)
+
 
 class LowRank:
     """The posterior as ridge regression on features F, with FFᵀ = K, from a pivoted Cholesky.
@@ -72,16 +78,15 @@ class LowRank:
         self._triangle = features[pivots]
         self._lower = self._gram_factor(noise)
         self._w, residual = self._regression(self._lower, noise)
+        if len(y) == len(pivots):  # y − Fw would be all rounding; it equals noise · C⁻¹y
+            residual = noise * self._alpha()
         self.log_det = _log_det(self._lower)
         self.fit = float((self._w**2).sum())
         self.nullity = len(y) - len(pivots)
         self.misfit = float((residual**2).sum())
 
     def mean(self, cross: Any) -> Any:
-        alpha = cholesky.solve_lower(
-            self._triangle, self._w.T.copy(), self._runner, transposed=True
-        )
-        return cholesky.product(cross.take(self._pivots, axis=1), alpha.T, self._runner)
+        return cholesky.product(cross.take(self._pivots, axis=1), self._alpha(), self._runner)
 
     def explained(self, cross: Any) -> Any:
         features = self._test_features(cross)
@@ -107,6 +112,28 @@ class LowRank:
             self._regression(plain, 0.0)[1] * redundant[:, None],
         )
 
+    def sensitivity(self, variances: np.ndarray, accuracy: float) -> Sensitivity:
+        """Return the response to rounding in the pivots' kernel, on which all features rest."""
+
+        def solve(rows: np.ndarray) -> np.ndarray:
+            solved = np.zeros_like(rows)
+            own = rows.take(self._pivots, axis=1)
+            solved[:, self._pivots] = cholesky.solve(self._triangle, own, self._runner)
+            return solved
+
+        alpha = np.zeros_like(self._y)
+        alpha[self._pivots] = self._alpha()
+        return Sensitivity(solve, alpha, variances, accuracy)
+
+    def left_out(self, variances: np.ndarray) -> float:
+        """Return the most variance of a row that the features do not account for."""
+        return float(abs(variances - _squares(self._features)).max())
+
+    def _alpha(self) -> np.ndarray:
+        """Return the weights of the pivots' covariances in the mean."""
+        rows = self._w.T.copy()
+        return cholesky.solve_lower(self._triangle, rows, self._runner, transposed=True).T
+
     def _gram_factor(self, noise: float) -> Any:
         gram = cholesky.product(self._features.T, self._features, self._runner)
         np.fill_diagonal(gram, gram.diagonal() + noise)
@@ -125,6 +152,20 @@ class LowRank:
 
     def _test_features(self, cross: Any) -> Any:
         return cholesky.solve_lower(self._triangle, cross.take(self._pivots, axis=1), self._runner)
+
+
+class Factored(LowRank):
+    """The same on features that rounding has not touched. `cross` holds test rows' features."""
+
+    def mean(self, cross: np.ndarray) -> np.ndarray:
+        return cholesky.product(cross, self._w, self._runner)
+
+    def variance(self, cross: np.ndarray) -> np.ndarray:
+        """Return the variance left within the span of the features, with no subtraction."""
+        return self._noise * _squares(cholesky.solve_lower(self._lower, cross, self._runner))
+
+    def _test_features(self, cross: np.ndarray) -> np.ndarray:
+        return cross
 
 
 def _squares(rows: Any) -> Any:

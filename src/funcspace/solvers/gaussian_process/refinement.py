@@ -1,0 +1,128 @@
+"""Working a kernel out again in more digits, and what else needs those digits."""
+
+import decimal
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from funcspace.machines.inputs import input_vectors
+from funcspace.machines.network import Network
+from funcspace.numerics.distinct import distinct_rows
+from funcspace.solvers import precise
+from funcspace.solvers.gaussian_process.examples import Examples
+from funcspace.solvers.precise import PreciseFactor
+
+# A variance this far below the noise moves a prediction by a billionth of its own spread.
+NEGLIGIBLE = 1e-18
+SMALLEST_PIVOT = 1e-140  # its square must be a float
+
+
+class Source(NamedTuple):
+    """A network's kernel of one kind, and the work that more digits may take."""
+
+    network: Network
+    kind: str = "nngp"
+    work: float = precise.MAX_WORK
+
+    def greatest_rank(self, x: np.ndarray) -> int:
+        """Return a rank that the kernel of the distinct rows x cannot exceed."""
+        network, traits = self.network, self.network.phi.traits
+        vectors = input_vectors("binary" if network.inputs == "binary" else "plain", x)
+        biased = network.sigma_b > 0 or network.inputs in ("bias", "literals")
+        if precise.is_linear(network):
+            varying = np.ptp(vectors, axis=0) > 0
+            return min(len(x), int(varying.sum()) + bool(biased or vectors[0, ~varying].any()))
+        if biased or not traits.compiled:
+            return len(x)
+        live = vectors[vectors.any(axis=1)]
+        leading = live[np.arange(len(live)), (live != 0).argmax(axis=1)]
+        lines = len(distinct_rows(live * np.sign(leading)[:, None])[0])
+        if traits.odd or traits.powers == "even":  # x and −x have one field, up to its sign
+            return lines + (len(x) - len(live)) * (traits.degree == 0)
+        if traits.powers == "even and 1" and network.depth == 2:  # f(x) − f(−x) is linear
+            return min(len(live), lines + x.shape[1])
+        return len(live)
+
+    def factor(
+        self, x: np.ndarray, variances: np.ndarray, beta: float, least_rank: Callable[[], int]
+    ) -> PreciseFactor | None:
+        """Return a factor that serves up to beta, or None if it would take too long.
+
+        `variances` bound the kernel's diagonal. `least_rank` is dear, and called only if there
+        is hope.
+        """
+        network, kind, work = self
+        if not precise.affordable_rank(network, x.shape, precise.FIRST_BITS, work):
+            return None
+        if beta == math.inf:
+            found = PreciseFactor.whole(network, x, kind, least_rank=least_rank(), work=work)
+        else:
+            floor = max(NEGLIGIBLE / beta, SMALLEST_PIVOT**2)
+            span = math.log2(max(variances.max(), floor)) - math.log2(floor)
+            bits = math.ceil(span) + precise.range_bits(network, x) + precise.GUARD_BITS
+            found = PreciseFactor.of(
+                network, x, kind, bits=bits, floor=floor, least_rank=least_rank(), work=work
+            )
+        if found is None or (found.features[found.pivots].diagonal() < SMALLEST_PIVOT).any():
+            return None
+        return found
+
+
+class DecimalPosterior:
+    """Ridge regression on a precise factor, in all its digits.
+
+    Leave-one-out errors and the variance of gradient descent rest on small entries of C⁻¹ that
+    lie beside huge ones, so a rounded factor will not do for them.
+    """
+
+    def __init__(self, factor: PreciseFactor, examples: Examples, beta: float) -> None:
+        self._context, self._examples = factor.context, examples
+        with decimal.localcontext(self._context):
+            features = self._features(factor)
+            faintest = min(features[factor.pivots].diagonal(), default=decimal.Decimal(1))
+            # Without noise, take so little that it does not show.
+            noise = decimal.Decimal(1 / beta) or (faintest * decimal.Decimal(NEGLIGIBLE)) ** 2
+            self._lower = features.T @ features + noise * np.eye(features.shape[1], dtype=object)
+            for k in range(len(self._lower)):
+                self._lower[k:, k] -= self._lower[k:, :k] @ self._lower[k, :k]
+                self._lower[k:, k] /= self._lower[k, k].sqrt()
+            self._white = self._whitened(features)
+
+    def leave_one_out(self) -> np.ndarray:
+        """Return each original row's target less its prediction from all the other rows."""
+        examples, white = self._examples, self._white
+        with decimal.localcontext(self._context):
+            y, roots = _exactly(examples.y), _exactly(examples.root_counts)[:, None]
+            residuals = ((y - white @ (white.T @ y)) / roots)[examples.group]
+            leverages = ((white * white).sum(axis=1)[:, None] / roots**2)[examples.group]
+            return ((residuals + _exactly(examples.scatter)) / (1 - leverages)).astype(float)
+
+    def descent_variance(
+        self, tangent: np.ndarray, prior: PreciseFactor, x_test: np.ndarray
+    ) -> np.ndarray | None:
+        """Return k₀ − 2vᵀk + vᵀKv as a sum of squares, or None if that would take too long.
+
+        `tangent` holds the test rows' features in this posterior's factor, and `prior` factors K.
+        """
+        if (extended := prior.extended(x_test)) is None:
+            return None
+        features, left_out = extended
+        with decimal.localcontext(self._context):
+            missed = features - self._whitened(tangent) @ (self._white.T @ self._features(prior))
+            return (left_out**2 + (missed * missed).sum(axis=1)).astype(float)
+
+    def _features(self, factor: PreciseFactor) -> np.ndarray:
+        return factor.decimals() * _exactly(self._examples.root_counts)[:, None]
+
+    def _whitened(self, rows: np.ndarray) -> np.ndarray:
+        """Return L⁻¹v for each row v, where LLᵀ = FᵀF + noise."""
+        rows = rows.copy()
+        for k, own in enumerate(self._lower):
+            rows[:, k] = (rows[:, k] - rows[:, :k] @ own[:k]) / own[k]
+        return rows
+
+
+def _exactly(values: np.ndarray) -> np.ndarray:
+    return np.frompyfunc(decimal.Decimal, 1, 1)(values)
