@@ -17,6 +17,7 @@ import numpy as np
 
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
+from funcspace.numerics.distinct import distinct_rows
 from funcspace.runtime.runner import IN_ORDER
 
 if TYPE_CHECKING:
@@ -34,6 +35,26 @@ COSTLY_LAYER_WORK = 20_000.0  # the same for tanh, a double sum
 def is_linear(network: Network) -> bool:
     """Whether the network is a perceptron, whatever its depth."""
     return network.depth == 1 or network.phi.traits.powers == (1,)
+
+
+def greatest_rank(network: Network, x: np.ndarray) -> int:
+    """Return a rank that the kernel of the distinct rows x cannot exceed."""
+    traits = network.phi.traits
+    vectors = input_vectors("binary" if network.inputs == "binary" else "plain", x)
+    biased = network.sigma_b > 0 or network.inputs in ("bias", "literals")
+    if is_linear(network):
+        varying = np.ptp(vectors, axis=0) > 0
+        return min(len(x), int(varying.sum()) + bool(biased or vectors[0, ~varying].any()))
+    if biased or not traits.compiled:
+        return len(x)
+    live = vectors[vectors.any(axis=1)]
+    leading = live[np.arange(len(live)), (live != 0).argmax(axis=1)]
+    lines = len(distinct_rows(live * np.sign(leading)[:, None])[0])
+    if traits.odd or traits.powers == "even":  # x and −x have one field, up to its sign
+        return lines + (len(x) - len(live)) * (traits.degree == 0)
+    if traits.powers == "even and 1" and network.depth == 2:  # f(x) − f(−x) is linear
+        return min(len(live), lines + x.shape[1])
+    return len(live)
 
 
 class _Rows(NamedTuple):
@@ -224,12 +245,12 @@ class PreciseFactor:
 
         If all rows lie within `spread` of the first pivot, they are stretched apart to that.
         """
-        one = 1 << self._bits
-        widest = np.abs(self._factor[:, 1:]).max(initial=0)
-        shift = 0
-        if widest and (self._factor[:, 0] > 0).all():
+        # What is left of a dependent row is rounding, which would keep equal fields apart.
+        factor = np.where(np.abs(self._factor) >> (self._bits // 3) > 0, self._factor, 0)
+        widest, shift = np.abs(factor[:, 1:]).max(initial=0), 0
+        if widest and (factor[:, 0] >= 0).all():
             shift = max(0, int(math.log2(spread) + self._bits - math.log2(widest)))
-        rows = np.hstack([self._factor[:, :1], self._factor[:, 1:] << shift]) / one
+        rows = np.hstack([factor[:, :1], factor[:, 1:] << shift]) / (1 << self._bits)
         return rows.astype(float), -shift * math.log(2)
 
     def extended(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -19,7 +19,7 @@ from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.posterior import Dense, Factored, LowRank, Precision
 from funcspace.solvers.gaussian_process.refinement import DecimalPosterior, Source
 from funcspace.solvers.gaussian_process.rounding import Sensitivity
-from funcspace.solvers.precise import PreciseFactor
+from funcspace.solvers.precise import PreciseFactor, greatest_rank
 
 METHOD = "gp"
 TRUSTED_PIVOT = 1e-9  # a row that keeps less of its variance may owe even that to rounding
@@ -236,7 +236,11 @@ class Process:
     @functools.cached_property
     def _most_rank(self) -> int:
         source = self._source
-        return len(self.variances) if source is None else source.greatest_rank(self.examples.x)
+        return (
+            len(self.variances)
+            if source is None
+            else greatest_rank(source.network, self.examples.x)
+        )
 
     def _rescue(self) -> str:
         """Return advice for a kernel that may owe its lack of rank to rounding."""

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
-from funcspace.numerics.distinct import distinct_rows
 from funcspace.solvers import precise
 from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.precise import PreciseFactor
@@ -25,25 +23,6 @@ class Source(NamedTuple):
     network: Network
     kind: str = "nngp"
     work: float = precise.MAX_WORK
-
-    def greatest_rank(self, x: np.ndarray) -> int:
-        """Return a rank that the kernel of the distinct rows x cannot exceed."""
-        network, traits = self.network, self.network.phi.traits
-        vectors = input_vectors("binary" if network.inputs == "binary" else "plain", x)
-        biased = network.sigma_b > 0 or network.inputs in ("bias", "literals")
-        if precise.is_linear(network):
-            varying = np.ptp(vectors, axis=0) > 0
-            return min(len(x), int(varying.sum()) + bool(biased or vectors[0, ~varying].any()))
-        if biased or not traits.compiled:
-            return len(x)
-        live = vectors[vectors.any(axis=1)]
-        leading = live[np.arange(len(live)), (live != 0).argmax(axis=1)]
-        lines = len(distinct_rows(live * np.sign(leading)[:, None])[0])
-        if traits.odd or traits.powers == "even":  # x and −x have one field, up to its sign
-            return lines + (len(x) - len(live)) * (traits.degree == 0)
-        if traits.powers == "even and 1" and network.depth == 2:  # f(x) − f(−x) is linear
-            return min(len(live), lines + x.shape[1])
-        return len(live)
 
     def factor(
         self, x: np.ndarray, variances: np.ndarray, beta: float, least_rank: Callable[[], int]

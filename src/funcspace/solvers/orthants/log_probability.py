@@ -1,6 +1,7 @@
 """The probability that a Gaussian network computes a function, or fits labels."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from funcspace.solvers.orthants.field import Field
 from funcspace.solvers.orthants.networks import fields_on_cube, fields_on_rows, why_impossible
 from funcspace.solvers.orthants.orthant import default_error, log_orthants
 from funcspace.solvers.orthants.results import EXACT, METHODS, as_estimate
+from funcspace.solvers.orthants.rows import solve_on_rows
 
 MAX_ROWS = 10_000
 
@@ -34,7 +36,8 @@ def log_probabilities(
         rows = np.flatnonzero(asked[functions[0]])
         if not rows.size:
             continue
-        if problem.n is not None and len(rows) == len(problem.rows):
+        on_cube = problem.n is not None and len(rows) == 2**problem.n and network.inputs != "binary"
+        if problem.n is not None and on_cube:
             fields = fields_on_cube(network, problem.n, depths, effort.runner)
         else:
             fields = fields_on_rows(network, problem.rows[rows], depths, effort.runner)
@@ -42,21 +45,28 @@ def log_probabilities(
             problem.bits[functions][:, rows],
             "row" if problem.n is None else "pattern",
         )
+        error = effort.error or default_error(len(rows))
         for depth, field, row in zip(depths, fields, answers, strict=True):
-            found = _estimates(field, bits, effort.part(depth, functions[0]))
-            for f, own, estimate in zip(functions, bits, found, strict=True):
+            machine = network.at_depth(depth)
+            solve = functools.partial(_results, error, effort.part(depth, functions[0]))
+            if on_cube:  # whose Walsh spectrum has exact zeros
+                results = solve(field, bits)
+            else:
+                asked_rows = problem.rows[rows]
+                results, field = solve_on_rows(machine, asked_rows, field, bits, error, solve)
+            for f, own, estimate in zip(functions, bits, map(as_estimate, results), strict=True):
                 if estimate.value == -np.inf and estimate.kind == "exact":
-                    reason = why_impossible(network.at_depth(depth), field, rows, word, own)
+                    reason = why_impossible(machine, field, rows, word, own)
                     estimate = dataclasses.replace(estimate, note=reason)
                 row[f] = estimate
     return answers
 
 
-def _estimates(field: Field, bits: np.ndarray, effort: Effort) -> list[Estimate]:
-    errors = np.full(len(bits), effort.error or default_error(bits.shape[1]))
+def _results(error: float, effort: Effort, field: Field, bits: np.ndarray) -> np.ndarray:
+    errors = np.full(len(bits), error)
     results = log_orthants(field, bits, errors, effort)
     # Under a low max_draws every weight may be zero, which must not pass for impossibility.
     if (unlucky := (results["value"] == -np.inf) & (results["method"] != EXACT)).any():
         freed = dataclasses.replace(effort, max_draws=None)
         results[unlucky] = log_orthants(field, bits[unlucky], errors[unlucky], freed)
-    return [as_estimate(result) for result in results]
+    return results

@@ -22,12 +22,13 @@ RESULT = np.dtype(
 UNCONVERGED = "Raise max_draws, or allow a larger error; until then the stderr may be too small."
 HIDDEN = (
     "Some signs depend on detail of the kernel that is lost in double precision, so their true "
-    "probability is positive but may be far lower. Use a rougher activation such as relu or a "
-    "larger sigma_w, drop nearly equal rows whose labels differ, or ask for evidence."
+    "probability may be far from this. Centre and scale the columns of x, as in "
+    "(x - x.mean(0)) / x.std(0), drop nearly equal rows whose labels differ, use a rougher "
+    "activation such as relu or a larger sigma_w, or ask for evidence."
 )
 
 
-def hide(results: np.ndarray, bias: np.ndarray, errors: np.ndarray) -> None:
+def hide(results: np.ndarray, bias: np.ndarray, errors: np.ndarray | float) -> None:
     """Mark the results whose bias from rounding is beyond their error."""
     spoilt = bias > errors
     stderr = np.where(bias < 0.3, np.hypot(results["stderr"], bias), np.inf)

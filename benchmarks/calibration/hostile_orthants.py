@@ -1,0 +1,59 @@
+"""Trials of log P far from home: huge and tiny rows, offsets, any gain and great depth."""
+
+import numpy as np
+
+import funcspace as fs
+from tests.orthants import hostile
+
+
+def _network(rng, activations, depths):
+    return fs.Network(
+        int(rng.choice(depths)),
+        str(rng.choice(activations)),
+        sigma_w=10 ** rng.uniform(-1, 1),
+        sigma_b=rng.choice([0.1, 1.0]),
+    )
+
+
+def _moved(rng, x):
+    """Scale rows by 1e-6 to 1e6, and half the time shift them by up to 1e9 times that."""
+    offset = 10 ** rng.uniform(0, 9) * rng.integers(2)
+    return (x + offset) * 10 ** rng.uniform(-6, 6)
+
+
+def _digits(network):
+    """Return enough digits for the truth: a layer shrinks a gap by 200 at most."""
+    return 300 + 5 * network.depth
+
+
+def three_rows(number):
+    rng = np.random.default_rng(number)
+    network = _network(rng, ["relu", "erf", "sign"], [2, 2, 3, 3, 5, 10, 30, 200])
+    x, bits = _moved(rng, rng.normal(size=(3, rng.choice([1, 2, 5])))), rng.random(3) < 0.5
+    found = fs.log_probability(network, bits, x, rng=number, threads=1)
+    return found, hostile.up_to_three_rows(network, x, bits, _digits(network))
+
+
+def exchangeable_rows(number):
+    rng = np.random.default_rng(number)
+    network = _network(rng, ["relu", "erf", "sign", "linear"], [1, 2, 2, 3, 5, 10, 30, 200])
+    size = rng.integers(5, 13)
+    x, ones = _moved(rng, np.eye(size)), rng.integers(1, size)
+    found = fs.log_probability(network, np.arange(size) < ones, x, rng=number, threads=1)
+    return found, hostile.exchangeable(network, x, ones, _digits(network))
+
+
+def thresholds(number):
+    rng = np.random.default_rng(number)
+    network = _network(rng, ["linear"], [1, 1, 3, 30, 200])
+    t = np.unique(_moved(rng, rng.normal(size=rng.integers(5, 60))))
+    bits = np.arange(len(t)) >= rng.integers(1, len(t))
+    found = fs.log_probability(network, bits, t[:, None], rng=number, threads=1)
+    return found, hostile.threshold(network, t, bits)
+
+
+TRIALS = {
+    "hostile network log P, three rows": three_rows,
+    "hostile network log P, exchangeable rows": exchangeable_rows,
+    "hostile network log P, thresholds": thresholds,
+}
