@@ -21,17 +21,17 @@ def _moved(rng, x):
     return (x + offset) * 10 ** rng.uniform(-6, 6)
 
 
-def _digits(network):
-    """Return enough digits for the truth: a layer shrinks a gap by 200 at most."""
-    return 300 + 5 * network.depth
+def _truth(value):
+    """Give the truth the error that an exact answer may have, since that has no stderr."""
+    return fs.Estimate(value, 1e-7, "mpmath", "exact")
 
 
 def three_rows(number):
     rng = np.random.default_rng(number)
-    network = _network(rng, ["relu", "erf", "sign"], [2, 2, 3, 3, 5, 10, 30, 200])
+    network = _network(rng, ["relu", "erf", "sign"], [2, 3, 5, 10] * 3 + [30, 30, 200])
     x, bits = _moved(rng, rng.normal(size=(3, rng.choice([1, 2, 5])))), rng.random(3) < 0.5
     found = fs.log_probability(network, bits, x, rng=number, threads=1)
-    return found, hostile.up_to_three_rows(network, x, bits, _digits(network))
+    return found, _truth(hostile.up_to_three_rows(network, x, bits))
 
 
 def exchangeable_rows(number):
@@ -40,7 +40,7 @@ def exchangeable_rows(number):
     size = rng.integers(5, 13)
     x, ones = _moved(rng, np.eye(size)), rng.integers(1, size)
     found = fs.log_probability(network, np.arange(size) < ones, x, rng=number, threads=1)
-    return found, hostile.exchangeable(network, x, ones, _digits(network))
+    return found, _truth(hostile.exchangeable(network, x, ones))
 
 
 def thresholds(number):
@@ -49,7 +49,7 @@ def thresholds(number):
     t = np.unique(_moved(rng, rng.normal(size=rng.integers(5, 60))))
     bits = np.arange(len(t)) >= rng.integers(1, len(t))
     found = fs.log_probability(network, bits, t[:, None], rng=number, threads=1)
-    return found, hostile.threshold(network, t, bits)
+    return found, _truth(hostile.threshold(network, t, bits))
 
 
 TRIALS = {

@@ -1,5 +1,6 @@
 """Gaussian-process regression by the textbook in 500 digits, sharing no code with funcspace."""
 
+import functools
 import math
 
 import numpy as np
@@ -32,7 +33,8 @@ MOMENTS = {
 
 
 def kernels(network, x):
-    return textbook.kernels(MOMENTS[network.activation], network, x)
+    moments = functools.cache(MOMENTS[network.activation])
+    return textbook.kernels(lambda a, b, c: moments(min(a, b), max(a, b), c), network, x)
 
 
 @mp.workdps(500)

@@ -9,7 +9,10 @@ from scipy import special
 from tests.data.precise_truths import kernels
 from tests.kernels.textbook import mp
 
-DIGITS = 800  # at sigma_w = 0.1 and depth 200, correlations are 1 to 460 digits
+
+def digits(network):
+    """Return enough digits: a layer shrinks 1 − ρ by about sigma_w² / 2 in the ordered phase."""
+    return 250 + int(1.1 * network.depth * max(math.log10(2 / network.sigma_w**2), 0.2))
 
 
 def correlations(network, x):
@@ -19,12 +22,12 @@ def correlations(network, x):
 
 
 def _log(chance):
-    return float(mp.log(chance)) if chance > mp.mpf(10) ** (50 - mp.dps // 2) else -math.inf
+    return float(mp.log(chance)) if chance > mp.mpf(10) ** (10 - mp.dps // 2) else -math.inf
 
 
-def up_to_three_rows(network, x, bits, digits=DIGITS):
+def up_to_three_rows(network, x, bits):
     """Return log P by Sheppard's formula."""
-    with mp.workdps(digits):
+    with mp.workdps(digits(network)):
         rho, signs = correlations(network, x), 1 - 2 * np.asarray(bits, int)
         total = sum(
             int(signs[i] * signs[j]) * mp.asin(max(-1, min(1, rho[i, j])))
@@ -42,9 +45,9 @@ def threshold(network, t, bits):
     return up_to_three_rows(network, np.asarray(t)[pair, None], np.asarray(bits)[pair])
 
 
-def exchangeable(network, x, ones, digits=DIGITS):
+def exchangeable(network, x, ones):
     """Return log P of labels with some ones, on rows whose pairs are all alike, by quadrature."""
-    with mp.workdps(digits):
+    with mp.workdps(digits(network)):
         rho = correlations(network, x[:2])[0, 1]
         if rho < mp.mpf(10) ** -30:
             return -len(x) * math.log(2)

@@ -99,6 +99,7 @@ def _solve_group(
     pending[pending] = possible(factor, signs[pending], effort.runner)
     if pending.any():
         posteriors = posteriors_of(factor, precision, effort.runner)
-        job = Job(factor, posteriors, signs[pending], errors[pending], effort, rough)
+        thin = len(factor) <= exact.MAX_ROWS  # or the probability would have been exact
+        job = Job(factor, posteriors, signs[pending], errors[pending], effort, rough, thin)
         results[pending] = strategy.solve(job)
     return results

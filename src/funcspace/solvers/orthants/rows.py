@@ -25,12 +25,13 @@ from funcspace.solvers.orthants.results import EXACT, hide
 EPSILON = sys.float_info.epsilon
 SLIP = 4 * EPSILON  # how far rounding moves a row's unit vector
 GARBLED = 1e-5  # a slip of this share of the rows' spread is not worth solving for
-NEAR = 1e-8  # rows or fields closer than this call for a look at what the layers do to them
+NEAR, NARROW = 1e-6, 1e-3  # a distance of rows, and a spread, that call for a look at the layers
+LEAST_ANGLE = 0.03  # between close rows, as a share of their distance
 EXACT_ERROR = 1e-7  # nats
 FAINTEST = 1e-60  # the least spread of a mode that the samplers can work with
-# Labels that need faint detail are common, and improbable. Searches ask about many machines to a
-# loose error, and spend little on those.
-DETAIL_WORK, LOOSE_DETAIL_WORK, LOOSE_ERROR = 2e6, 1e5, 0.15
+# Ordinary rows often have labels that need faint detail. Those are improbable in any case, and a
+# ranking meets them for many machines, so they get little work.
+DETAIL_WORK = 1e5
 
 Solver = Callable[[Field, np.ndarray], np.ndarray]
 
@@ -44,13 +45,10 @@ def solve_on_rows(
     if garbled and (better := _precise_field(network, rows, field, precise.MAX_WORK)):
         return _judged(network, rows, better, bits, error, solve)[0], better
     results, unproved = _judged(network, rows, field, bits, error, solve)
-    hide(
-        results, _magnified(network, rows) * (results["value"] > -np.inf), _allowed(results, error)
-    )
     if garbled or not (spoilt := results["hidden"].copy()).any():
         return results, field
-    work = LOOSE_DETAIL_WORK if error > LOOSE_ERROR else DETAIL_WORK
-    better = _precise_field(network, rows, field, precise.MAX_WORK if unproved else work)
+    ordinary = not unproved and field.spread >= NARROW
+    better = _precise_field(network, rows, field, DETAIL_WORK if ordinary else precise.MAX_WORK)
     if better is None:
         return results, field
     results[spoilt] = _judged(network, rows, better, bits[spoilt], error, solve)[0]
@@ -66,7 +64,7 @@ def _judged(
     hide(results, np.where(possible, _bias(field, results), 0), _allowed(results, error))
     # A user's function cannot be worked out in more digits, so its traits must answer for it.
     trusted = not (network.phi.traits.compiled or precise.is_linear(network))
-    if trusted and field.slip <= GARBLED * field.spread and not _has_close_rows(rows):
+    if trusted and field.slip <= GARBLED * field.spread and _least_distance(rows) > NEAR:
         return results, False
     with single_threaded_blas():
         lost = [
@@ -101,26 +99,16 @@ def _bias(field: Field, results: np.ndarray) -> np.ndarray:
 def _slip(network: Network, rows: np.ndarray, field: Field) -> float:
     """Return how far rounding may have moved a row of the factor.
 
-    Layers that draw rows together shrink their rounding with them.
+    Layers that draw close rows together, or pull them apart, do the same to their rounding.
     """
     log_slip = math.log(SLIP) - field.log_shrink
-    if field.spread < 1e-4 and network.depth > 1:
-        log_slip += min(_log_growth(network, rows), 0) / 2
+    if network.depth == 1:
+        return math.exp(min(log_slip, 0))
+    distance = _least_distance(rows)
+    if field.spread < NARROW or (distance < NEAR and network.phi.traits.degree != 1):
+        most = max(field.spread / (LEAST_ANGLE * distance), 1.0)  # rows part no further than that
+        log_slip += min(_log_growth(network, rows) / 2, math.log(most))
     return math.exp(min(log_slip, 0))
-
-
-def _magnified(network: Network, rows: np.ndarray) -> float:
-    """Return the error that comes from layers which pull nearly equal rows apart."""
-    if precise.is_linear(network) or network.phi.traits.degree == 1:
-        return 0.0
-    if (distance := _least_distance(rows)) > NEAR:
-        return 0.0
-    parted = math.exp(min(math.log(distance) + _log_growth(network, rows) / 2, 0))
-    return parted * EPSILON / distance
-
-
-def _has_close_rows(rows: np.ndarray) -> bool:
-    return _least_distance(rows) <= NEAR
 
 
 def _least_distance(rows: np.ndarray) -> float:

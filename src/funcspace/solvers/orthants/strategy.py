@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from funcspace.solvers.orthants.results import ANNEALED, LINE, RESULT, SEQUENTIA
 from funcspace.solvers.orthants.rounds import Rounds, Sampler
 
 PILOT = 256
+LONG_PILOT = 16 * PILOT  # for a thin orthant, whose weights are even but for a rare few
 LOOSE = 0.25  # an error for which roughly fitted sites will do
 LIKELY = -12.0  # above this log probability a single line may do
 HEAVY = 10.0  # a relative variance from which on the sequential weights may hide much
@@ -28,12 +30,15 @@ PREMIUM = 150  # how many times dearer a chain may be than the sequential draws 
 STEPS_PER_NAT = 6  # the fewest that annealing needs, found by trial
 SHARP = 1e10  # the precision of a site, over that of its row, up to which any basis will do
 MAX_TURNS = 30
-SINGLE_PRECISION = 2e-8  # the error that it may leave, for each row
+SINGLE_PRECISION = 2e-7  # the error that it may leave for each row: a few of float32's last bits
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """Problems that share a factor. Each asks for its signs, to its own error."""
+    """Problems that share a factor. Each asks for its signs, to its own error.
+
+    `thin` says that the signs force some rows to be far smaller than the prior has them.
+    """
 
     factor: np.ndarray
     posteriors: Posteriors
@@ -41,11 +46,12 @@ class Job:
     errors: np.ndarray
     effort: Effort
     rough: bool = False
+    thin: bool = False
 
     def of(self, problems: Any, *path: Any) -> "Job":
         """Return some of the problems, with random streams of their own."""
         signs, errors = self.signs[problems], self.errors[problems]
-        return Job(self.factor, self.posteriors, signs, errors, self.effort.part(*path), self.rough)
+        return dataclasses.replace(self, signs=signs, errors=errors, effort=self.effort.part(*path))
 
     @property
     def work_limit(self) -> float:
@@ -113,10 +119,10 @@ def _in_turned_bases(job: Job, sites: Sites) -> np.ndarray:
         )
         if not job.settle(sites, 1e7 * (1 + sites.tau[0]))[0]:
             break
-    results = _guided(job, sites)
+    results = _guided(dataclasses.replace(job, thin=True), sites)
     # Rounding in the factor leaks from the widest row into the narrowest.
-    leak = 1e-31 * sites.tau.sum() * (sites.mean**2 + sites.variance).max()
-    hide(results, np.array([leak]), job.errors)
+    widths = math.sqrt(sites.tau.sum() * (sites.mean**2 + sites.variance).max())
+    hide(results, np.array([sys.float_info.epsilon * widths]), job.errors)
     return results
 
 
@@ -173,6 +179,8 @@ def _in_sequence(job: Job, sites: Sites) -> Rounds:
     work = 3 * rank + size * (0.3 + 0.004 * rank)
     # Rare heavy weights show only in many draws, and this many cost less than the sites did.
     pilot = min(max(PILOT, int(8 * rank * size * rank * 0.004 / work)), 32 * PILOT)
+    if job.thin and not job.rough:
+        pilot = max(pilot, LONG_PILOT)
     return job.rounds(Sampler(draw, proposals.log_scale, sequential.TILE, work, job.rough), pilot)
 
 
