@@ -13,7 +13,7 @@ from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.questions.arguments import checked_network, checked_rows
 from funcspace.questions.predict import Outputs
-from funcspace.questions.ranking import Ranked
+from funcspace.questions.ranking import Ranked, standing
 from funcspace.questions.routes import by_depth
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner
@@ -55,7 +55,7 @@ class LabelEvidence:
 
     def height(self, network: Network, effort: Effort) -> float:
         """Return the evidence alone, for a search."""
-        return self.scores([network], effort)[0].evidence.value
+        return standing(self.scores([network], effort)[0].evidence)
 
 
 class GaussianEvidence:

@@ -128,8 +128,9 @@ def distribution(  # type: ignore[misc]
 
     Args:
         depths: Give a list with one answer per depth, in place of the machine's own.
-        error: The relative standard error of each probability; by default 0.003. A machine that
-            must be drawn, such as a finite one, has 0.01, on probabilities of at least 0.001.
+        error: The relative standard error of each probability; by default 0.003 (at n = 5, for
+            the functions that are looked up). A machine that must be drawn, such as a finite one,
+            has 0.01, on probabilities of at least 0.001.
         max_draws: Stop sampling here, even if `error` is not reached.
         rng: A seed or a NumPy generator. One seed gives one answer.
         threads: By default, all. They never change the answer.

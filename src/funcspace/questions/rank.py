@@ -8,7 +8,7 @@ from funcspace.errors import InputError
 from funcspace.questions.arguments import warn_if_unconverged
 from funcspace.questions.criteria import Criterion, chosen_criterion
 from funcspace.questions.grids import by_family, checked_machines
-from funcspace.questions.ranking import Ranked, Ranking, placed
+from funcspace.questions.ranking import Ranked, Ranking, placed, standing
 from funcspace.questions.tune import checked_tunable, tuned
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Seed
@@ -96,7 +96,7 @@ def _family_scores(family: list[Any], criterion: Criterion, effort: Effort) -> l
 
 def _contenders(entries: list[Ranked]) -> list[Ranked]:
     """Return the sampled entries that might be first. Fresh draws also undo the winner's luck."""
-    leaders = sorted(entries, key=lambda entry: -entry.evidence.value)[:MAX_REFINED]
+    leaders = sorted(entries, key=lambda entry: -standing(entry.evidence))[:MAX_REFINED]
     top = leaders[0].evidence
     return [
         entry

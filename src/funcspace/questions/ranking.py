@@ -9,6 +9,7 @@ from funcspace.estimate import Estimate
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.network import Network
 from funcspace.questions.display import Display
+from funcspace.solvers.gaussian_process.tuning import UNKNOWN_NATS
 
 TIE_ERRORS = 2.0  # a gap of fewer standard errors than this is a tie
 ROUNDING = 1e-9
@@ -106,9 +107,12 @@ class Ranking(Sequence[Ranked]):
 
 
 def placed(entries: Sequence[Ranked]) -> tuple[Ranked, ...]:
-    """Sort by evidence. Machines share the place of the first that does not clearly beat them."""
+    """Sort by evidence. Machines share the place of the first that does not clearly beat them.
+
+    A value of unknown error, such as one that rounding has beaten, comes after the known ones.
+    """
     runs: list[list[Ranked]] = []
-    for entry in sorted(entries, key=lambda entry: -entry.evidence.span(0)[0]):
+    for entry in sorted(entries, key=lambda entry: -standing(entry.evidence)):
         if runs and _overlap(runs[-1][0].evidence, entry.evidence):
             runs[-1].append(entry)
         else:
@@ -119,11 +123,20 @@ def placed(entries: Sequence[Ranked]) -> tuple[Ranked, ...]:
     return tuple(ranked)
 
 
+def standing(evidence: Estimate) -> float:
+    """Return what an evidence counts for in a ranking or a search."""
+    if evidence.is_range:
+        return evidence.span(0)[0]
+    return evidence.value - (UNKNOWN_NATS if evidence.stderr == math.inf else 0)
+
+
 def _overlap(first: Estimate, second: Estimate) -> bool:
     if first.is_range or second.is_range:
         low, high = first.span(TIE_ERRORS)
         other_low, other_high = second.span(TIE_ERRORS)
         return low <= other_high and other_low <= high
+    if math.isfinite(first.stderr) != math.isfinite(second.stderr):
+        return False
     known = [own.stderr for own in (first, second) if math.isfinite(own.stderr)]
     margin = TIE_ERRORS * math.hypot(*known)
     return math.isclose(first.value, second.value, rel_tol=ROUNDING, abs_tol=margin)

@@ -10,7 +10,7 @@ from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.plots.ranking import error_plot, evidence_plot
-from funcspace.questions.ranking import activation_name
+from funcspace.questions.ranking import activation_name, standing
 from funcspace.reports.data_findings import Findings
 from funcspace.reports.page import Bar, Report, Section, method_notes, render
 from funcspace.reports.torch_lines import WIDE, torch_lines
@@ -104,9 +104,9 @@ def _measure(found: Findings) -> str:
 def _ranking(found: Findings) -> Section:
     columns, rows = found.ranking.table()
     columns = [name.replace("sigma", "σ").replace("beta", "β") for name in columns]
-    top, best = found.ranking[:SHOWN_MACHINES], found.ranking[0].evidence.value
+    top, best = found.ranking[:SHOWN_MACHINES], standing(found.ranking[0].evidence)
     for row, entry, bound in zip(rows, top, found.bounds, strict=False):
-        odds = float(np.exp(entry.evidence.value - best)) if np.isfinite(best) else 0.0
+        odds = float(np.exp(standing(entry.evidence) - best)) if np.isfinite(best) else 0.0
         row[columns.index("log evidence")] = Bar(_rounded(entry.evidence), odds)
         if "leave-one-out error" in columns:
             row[-1] = _error_text(found, entry.leave_one_out)

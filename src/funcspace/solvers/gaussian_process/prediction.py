@@ -1,5 +1,6 @@
 """The mean and variance of an infinitely wide network's output on test rows."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -69,7 +70,7 @@ class Predictor:
         """Predict in float64 after all, since the test rows are too many for more digits."""
         examples, kinds = self._examples, (self._kind,)
         kernel = kernels(self._network, examples.x, kinds=kinds, runner=self._runner)[0, 0]
-        process = Process(kernel, examples, self._runner, Source(self._network, self._kind, 0))
+        process = Process(kernel, examples, self._runner, Source(self._network, self._kind))
         return self._in_blocks(process, x_test, beta, variance)
 
     def _in_blocks(
@@ -78,9 +79,8 @@ class Predictor:
         examples, network = self._examples, self._network
         posterior, response = process.posterior(beta), process.sensitivity(beta)
         assert response is not None
-        means = np.empty((len(x_test), examples.y.shape[1]))
-        variances, priors = np.zeros((2, len(x_test)))
-        errors = np.empty((2, len(x_test)))
+        means, variances = np.empty((len(x_test), examples.y.shape[1])), np.empty(len(x_test))
+        errors, excess = np.empty((2, len(x_test))), 0.0
         kinds = self._kinds if variance else (self._kind,)
         size = BLOCK_ROWS * max(1, BLOCK_ENTRIES // (BLOCK_ROWS * len(examples.x))) // len(kinds)
         with self._runner.progress("Predicting") as bar:
@@ -91,21 +91,22 @@ class Predictor:
                     cross *= examples.root_counts
                 means[block] = posterior.mean(cross[-1])
                 diagonals = kernel_diagonals(network, rows, kinds=kinds)[:, 0]
-                probed = cholesky.product(cross[-1], response.probes, self._runner)
-                errors[:, block] = response.predictions(np.sqrt(diagonals[-1]), probed)
-                errors[:, block] += process.hidden_errors(beta, diagonals[-1])
-                priors[block] = diagonals[0]
+                priors, stds = diagonals[0], np.sqrt(diagonals[-1])
+                judge = functools.partial(_excess, means[block], examples.y, priors, beta)
+                errors[:, block] = response.prediction_bounds(stds, beta)
+                least = np.zeros(len(rows)) if variance else None  # which is the hardest to meet
+                if not isinstance(posterior, Dense) or judge(least, errors[:, block]) > 1:
+                    probed = cholesky.product(cross[-1], response.probes, self._runner)
+                    errors[:, block] = response.predictions(stds, probed)
+                    errors[:, block] += process.hidden_errors(beta, diagonals[-1])
                 if variance:
-                    explained = self._explained(posterior, cross)
-                    variances[block] = np.maximum(diagonals[0] - explained, 0)
+                    variances[block] = np.maximum(priors - self._explained(posterior, cross), 0)
                 del cross
+                excess = max(
+                    excess, judge(variances[block] if variance else None, errors[:, block])
+                )
                 bar.update(block.stop / len(x_test))
-        excess = rounding.mean_excess(errors[0], means, examples.y)
-        if variance:
-            scale = float((examples.y**2).mean()) + (priors if beta == math.inf else 0)
-            allowed = EXACT_VARIANCE_SHARE * (variances + 1 / beta) + VANISHING_SHARE * scale
-            excess = max(excess, rounding.worst_ratio(errors[1], allowed))
-        return Predicted(means, variances if variance else None, *errors, excess)
+        return Predicted(means, variances if variance else None, errors[0], errors[1], excess)
 
     def _precisely(self, x_test: np.ndarray, beta: float, variance: bool) -> Predicted | None:
         posterior, factor = self.process.posterior(beta), self.process.precise
@@ -125,7 +126,7 @@ class Predictor:
             descent = DecimalPosterior(factor, self._examples, beta)
             if (variances := descent.descent_variance(extended[0], prior, x_test)) is None:
                 return None
-        return Predicted(means, variances, *errors, 0.0)
+        return Predicted(means, variances, errors[0], errors[1], 0.0)
 
     def _explained(self, posterior: Dense | LowRank, cross: Any) -> Any:
         if self._prior is None:
@@ -134,3 +135,20 @@ class Predictor:
         spread = cholesky.product(weights, self._prior, self._runner)
         spread -= 2 * cross[0]
         return -np.einsum("ij,ij->i", weights, spread)
+
+
+def _excess(
+    means: np.ndarray,
+    y: np.ndarray,
+    priors: np.ndarray,
+    beta: float,
+    variances: np.ndarray | None,
+    errors: np.ndarray,
+) -> float:
+    """Return the worst of the errors of means and variances, over what exact ones may have."""
+    excess = rounding.mean_excess(errors[0], means, y)
+    if variances is None:
+        return excess
+    scale = float((y**2).mean()) + (priors if beta == math.inf else 0)
+    allowed = EXACT_VARIANCE_SHARE * (variances + 1 / beta) + VANISHING_SHARE * scale
+    return max(excess, rounding.worst_ratio(errors[1], allowed))

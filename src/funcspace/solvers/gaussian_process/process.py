@@ -120,8 +120,9 @@ class Process:
         doubt = self._evidence_error(beta, scale if scaled else 1.0, harmless)
         if doubt <= harmless:
             return Estimate.exact(value, METHOD)
-        note = rounding.FEW_DIGITS if doubt <= error else rounding.LOST_DIGITS
-        return Estimate(value, doubt, METHOD, "approximate", note, converged=doubt <= error)
+        converged = doubt <= max(error, rounding.USABLE_SHARE * abs(value))
+        note = rounding.FEW_DIGITS if converged else rounding.LOST_DIGITS
+        return Estimate(value, doubt, METHOD, "approximate", note, converged)
 
     def sensitivity(self, beta: float) -> Sensitivity | None:
         """Return how the posterior responds to rounding in the kernel; None if there is none."""
@@ -171,12 +172,15 @@ class Process:
         scale = np.where(parts.null_diagonal > 0, 1 / beta, 1.0)
         weight = parts.null_diagonal + scale * parts.diagonal
         residual = (parts.null_product + scale[:, None] * parts.product) / weight[:, None]
-        # A row's prediction from the others has the weights of its row of C⁻¹, over the diagonal.
-        probed = response.probes[examples.group] * (scale / weight)[:, None]
         priors = self.variances[examples.group]
-        errors = response.predictions(np.sqrt(priors), probed)[0]
-        errors += self.hidden_errors(beta, priors)[0]
+        errors = response.prediction_bounds(np.sqrt(priors), beta)[0]
         excess = rounding.mean_excess(errors, residual, examples.y)
+        if excess > 1 or not isinstance(self.posterior(beta), Dense):
+            # A row is predicted with the weights of its row of C⁻¹, over the diagonal.
+            probed = response.probes[examples.group] * (scale / weight)[:, None]
+            errors = response.predictions(np.sqrt(priors), probed)[0]
+            errors += self.hidden_errors(beta, priors)[0]
+            excess = rounding.mean_excess(errors, residual, examples.y)
         if excess > 1 and self.refine(beta):
             return self.checked_leave_one_out(beta)
         return residual, excess

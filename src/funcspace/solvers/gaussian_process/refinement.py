@@ -18,11 +18,10 @@ SMALLEST_PIVOT = 1e-140  # its square must be a float
 
 
 class Source(NamedTuple):
-    """A network's kernel of one kind, and the work that more digits may take."""
+    """A network's kernel of one kind."""
 
     network: Network
     kind: str = "nngp"
-    work: float = precise.MAX_WORK
 
     def factor(
         self, x: np.ndarray, variances: np.ndarray, beta: float, least_rank: Callable[[], int]
@@ -32,17 +31,17 @@ class Source(NamedTuple):
         `variances` bound the kernel's diagonal. `least_rank` is dear, and called only if there
         is hope.
         """
-        network, kind, work = self
-        if not precise.affordable_rank(network, x.shape, precise.FIRST_BITS, work):
+        network, kind = self
+        if not precise.affordable_rank(network, x.shape, precise.FIRST_BITS, precise.MAX_WORK):
             return None
         if beta == math.inf:
-            found = PreciseFactor.whole(network, x, kind, least_rank=least_rank(), work=work)
+            found = PreciseFactor.whole(network, x, kind, least_rank=least_rank())
         else:
             floor = max(NEGLIGIBLE / beta, SMALLEST_PIVOT**2)
             span = math.log2(max(variances.max(), floor)) - math.log2(floor)
             bits = math.ceil(span) + precise.range_bits(network, x) + precise.GUARD_BITS
             found = PreciseFactor.of(
-                network, x, kind, bits=bits, floor=floor, least_rank=least_rank(), work=work
+                network, x, kind, bits=bits, floor=floor, least_rank=least_rank()
             )
         if found is None or (found.features[found.pivots].diagonal() < SMALLEST_PIVOT).any():
             return None

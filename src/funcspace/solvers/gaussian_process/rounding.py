@@ -9,6 +9,7 @@ are independent. That covers both the kernel's own error and that of its factori
 `log_density_error` measures that, and `log_density_bound` bounds it for next to no work.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -28,8 +29,9 @@ FIRST_ORDER = 0.5  # the relative change in C⁻¹ beyond which nothing is known
 PROBES = 8  # they put a norm at under a third of its size once in a thousand times
 
 # An answer is exact if it has six digits. An evidence must also be good to a thousandth of a nat,
-# unless it is so large that it would need more than nine.
-EXACT_SHARE, EXACT_NATS, AMPLE_SHARE = 1e-6, 1e-3, 1e-9
+# unless it is so large that it would need more than seven.
+EXACT_SHARE, EXACT_NATS, AMPLE_SHARE = 1e-6, 1e-3, 2e-7
+USABLE_SHARE = 1e-5  # of an evidence that is too large for a fixed error in nats to matter
 USABLE_EXCESS = 1e3  # how many times the error of an exact prediction a converged one may have
 
 LOST_DIGITS = (
@@ -119,8 +121,6 @@ class Sensitivity:
     the inverse.
 
     Attributes:
-        probes: C⁻¹Sz for standard normal z, one in each column.
-        change: The relative change that rounding can make in C⁻¹.
         push: The size of the error in Cα, over that of its row's s.
     """
 
@@ -131,12 +131,20 @@ class Sensitivity:
         variances: np.ndarray,
         accuracy: float,
     ) -> None:
-        stds = np.sqrt(variances)
-        normals = np.random.default_rng(0).standard_normal((PROBES, len(stds)))
-        self.probes = solve(normals * stds).T
+        self._solve, self._stds = solve, np.sqrt(variances)
         self.accuracy, self._outputs = accuracy, alpha.shape[1]
-        self.change = accuracy * _norm(stds[:, None] * self.probes) / math.sqrt(PROBES)
-        self.push = accuracy * _norm(stds[:, None] * alpha)
+        self.push = accuracy * _norm(self._stds[:, None] * alpha)
+
+    @functools.cached_property
+    def probes(self) -> np.ndarray:
+        """C⁻¹Sz for standard normal z, one in each column."""
+        normals = np.random.default_rng(0).standard_normal((PROBES, len(self._stds)))
+        return self._solve(normals * self._stds).T
+
+    @functools.cached_property
+    def change(self) -> float:
+        """The relative change that rounding can make in C⁻¹."""
+        return self.accuracy * _norm(self._stds[:, None] * self.probes) / math.sqrt(PROBES)
 
     def log_density(self, scale: float = 1.0) -> float:
         """Return the error of the log density, if C is multiplied by `scale`."""
@@ -149,6 +157,14 @@ class Sensitivity:
         if not self.change < FIRST_ORDER:
             return np.full(len(stds), np.inf), np.full(len(stds), np.inf)
         reach = stds + np.sqrt(np.mean(probed**2, axis=1))
+        return self.push * reach, self.accuracy * reach**2
+
+    def prediction_bounds(self, stds: np.ndarray, beta: float) -> tuple[np.ndarray, np.ndarray]:
+        """Bound those errors without probes, if C has the noise 1/beta: ‖C⁻¹k‖² ≤ beta · s²."""
+        gain = beta * float(self._stds.max()) ** 2
+        if not self.accuracy * gain * math.sqrt(len(self._stds)) < FIRST_ORDER:
+            return np.full(len(stds), np.inf), np.full(len(stds), np.inf)
+        reach = stds * (1 + math.sqrt(gain))
         return self.push * reach, self.accuracy * reach**2
 
 

@@ -36,7 +36,7 @@ def distributions(network: Network, n: int, depths: Sequence[int], effort: Effor
     if n > MAX_LISTED:
         from funcspace.solvers.orthants.five import refined_law
 
-        return [refined_law(network.at_depth(d), f, effort.part(d, error=error)) for d, f in fields]
+        return [refined_law(network.at_depth(d), f, effort.part(d)) for d, f in fields]
     laws: list[Law] = []
     for depth, field in fields:
         classes = classes_of(network, field, n)
@@ -104,4 +104,6 @@ def normalised(
     others[largest] = np.delete(mass * shared, largest).sum() + ROUNDING**2
     log_p[live], stderr[live] = own, np.sqrt(variance * others / total_variance)
     stderr = np.where(results["hidden"], results["stderr"], stderr)
+    # Noise in p makes −p log p low by half its relative variance, however many classes there are.
+    entropy += float(mass @ (variance * others)) / total_variance / 2
     return log_p, stderr, entropy, math.sqrt(slope**2 @ variance)

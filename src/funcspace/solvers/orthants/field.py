@@ -1,6 +1,7 @@
 """A Gaussian field on some rows, reduced to those that differ and factored."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -40,7 +41,7 @@ class Field:
     noise: float = 0.0
     slip: float = 0.0
 
-    @property
+    @functools.cached_property
     def spread(self) -> float:
         """The sine of the widest angle between the first row and another; 1 for a single row."""
         if len(self.factor) < 2:

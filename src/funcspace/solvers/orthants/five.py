@@ -1,11 +1,13 @@
 """The law of all 2³² functions of five variables.
 
-Every class gets a first estimate, which gives the support, the entropy and the ranking. A class is
-then refined to the error asked for when one of its functions is looked up.
+Every class gets a first estimate, which gives the support, the entropy and the plot. All are then
+refined to an error that the user asks for, if that is affordable. Otherwise the likeliest are, and
+any other when one of its functions is looked up.
 """
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,7 +20,7 @@ from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.law import ClassLaw
-from funcspace.solvers.orthants.distribution import class_law
+from funcspace.solvers.orthants.distribution import DEFAULT_ERROR, class_law
 from funcspace.solvers.orthants.feasibility import possible
 from funcspace.solvers.orthants.field import Field, field_of_vectors
 from funcspace.solvers.orthants.orthant import log_orthants
@@ -27,6 +29,7 @@ from funcspace.solvers.orthants.results import as_estimate, exact_results
 FIRST_ERROR = 0.05
 LIKELIEST = 500  # classes that are refined at once, since they head the ranking
 BLOCK = 1024
+MAX_REFINEMENT = 1e10  # classes over the squared error: a few minutes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,30 +43,47 @@ class RefinedLaw(ClassLaw):
     def log_probability(self, bits: np.ndarray) -> Estimate:
         first = super().log_probability(bits)
         if first.stderr <= self.error or self.refine is None:
-            return first
+            return dataclasses.replace(first, converged=first.stderr <= self.error)
         index = self.classes.locate(int(packed(bits)))
         if index not in self._refined:
             self._refined[index] = self.refine(index)
         return self._refined[index]
 
+    def top(self, count: int) -> list[np.ndarray]:
+        """Return the likeliest functions, in the order of the values that a look-up gives."""
+        return sorted(super().top(count), key=lambda bits: -self.log_probability(bits).value)
+
 
 def refined_law(network: Network, field: Field, effort: Effort) -> RefinedLaw:
-    """Return the law, with `effort.error` on each function that is looked up."""
-    classes, error = five_classes(), effort.error or FIRST_ERROR
+    """Return the law. It is converged if every class has `effort.error`, or else `FIRST_ERROR`."""
+    classes, error = five_classes(), effort.error or DEFAULT_ERROR
     results = exact_results(len(classes.sizes))
     candidates = np.flatnonzero(_halves_possible(field, classes.representatives, effort))
-    task = functools.partial(_estimate, field, max(error, FIRST_ERROR))
-    blocks = [
-        (classes.representatives[candidates[cut]], effort.part(0, cut.start))
-        for cut in spans(len(candidates), BLOCK)
-    ]
-    results[candidates] = np.concatenate(list(effort.runner.map(task, blocks, "Classes")))
-    likeliest = np.argsort(-results["value"], kind="stable")[:LIKELIEST]
-    codes = classes.representatives[likeliest]
-    results[likeliest] = log_orthants(
-        field, unpacked(codes, 32), np.full(len(codes), error), effort.part(1)
-    )
+    first_error = max(error, FIRST_ERROR)
+    results[candidates] = _estimates(field, candidates, first_error, effort.part(0), rough=True)
+    live = np.argsort(-results["value"], kind="stable")[: np.isfinite(results["value"]).sum()]
+    affordable = len(live) <= MAX_REFINEMENT * error**2 or effort.max_draws is not None
+    asked = effort.error is not None and error < first_error
+    chosen = live if asked and affordable else live[:LIKELIEST]
+    if chosen.size:
+        results[chosen] = _estimates(field, chosen, error, effort.part(1), rough=False)
     law = class_law(network, field, classes, results)
+    if len(chosen) < len(live) and error < first_error:
+        note = (
+            f"Functions that are looked up, or listed by top, have an error of {error:g}. The "
+            f"plot, and the choice of all but the likeliest {len(chosen):,} classes, have "
+            f"{first_error:g}."
+        )
+        if asked:
+            least = math.ceil(1e4 * math.sqrt(len(live) / MAX_REFINEMENT)) / 1e4
+            note += f" For all {len(live):,} classes, allow error={least:g}, or give max_draws."
+        reached = law.entropy.converged and not (asked and law.entropy.stderr > error)
+        law = dataclasses.replace(
+            law,
+            entropy=dataclasses.replace(law.entropy, converged=reached),
+            note=f"{note} {law.note}".strip(),
+            converged=law.converged and not asked,
+        )
     alone = dataclasses.replace(
         effort, runner=Runner(effort.runner.threads)
     )  # outlives any executor
@@ -81,9 +101,23 @@ def _halves_possible(field: Field, codes: np.ndarray, effort: Effort) -> np.ndar
     return allowed[codes >> 16] & allowed[codes & 0xFFFF]
 
 
-def _estimate(field: Field, error: float, block: tuple[np.ndarray, Effort]) -> np.ndarray:
+def _estimates(
+    field: Field, indices: np.ndarray, error: float, effort: Effort, *, rough: bool
+) -> np.ndarray:
+    """Return a RESULT for each of some classes."""
+    codes = five_classes().representatives[indices]
+    size = BLOCK if rough else BLOCK // 16
+    blocks = [(codes[cut], effort.part(cut.start)) for cut in spans(len(codes), size)]
+    task = functools.partial(_estimate, field, error, rough)
+    return np.concatenate(list(effort.runner.map(task, blocks, "Classes")))
+
+
+def _estimate(
+    field: Field, error: float, rough: bool, block: tuple[np.ndarray, Effort]
+) -> np.ndarray:
     codes, effort = block
-    return log_orthants(field, unpacked(codes, 32), np.full(len(codes), error), effort, rough=True)
+    errors = np.full(len(codes), error)
+    return log_orthants(field, unpacked(codes, 32), errors, effort, rough=rough)
 
 
 def _refine(field: Field, error: float, effort: Effort, index: int) -> Estimate:

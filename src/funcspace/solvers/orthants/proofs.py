@@ -1,8 +1,9 @@
 """Proof that labels are impossible, which rounding cannot fake.
 
 They are impossible if and only if a combination of the signed fields with positive weights is
-always zero (Gordan's theorem). Floats find such a combination. It is a proof if its rows are
-dependent in exact arithmetic, and its weights are too large to owe their signs to rounding.
+always zero (Gordan's theorem). Floats find such a combination. It is a proof if its rows have no more
+dimensions in exact arithmetic than in floats, and its weights are too large to owe their signs to
+rounding.
 """
 
 import numpy as np
@@ -12,8 +13,8 @@ from funcspace.numerics.distinct import distinct_rows
 from funcspace.solvers.orthants.field import Field
 from funcspace.solvers.precise import PreciseFactor, greatest_rank
 
-NO_WEIGHT = 1e-10  # of weights that sum to 1
-CLEAR_SIGN = 1e-13  # the error of an orthonormal basis, with a margin
+NEGLIGIBLE = 1e-10  # a weight, margin or singular value that is zero but for rounding
+BASIS_ERROR = 1e-13  # of an orthonormal basis, with a margin
 
 
 def is_proved(network: Network, rows: np.ndarray, field: Field, bits: np.ndarray) -> bool:
@@ -25,33 +26,58 @@ def is_proved(network: Network, rows: np.ndarray, field: Field, bits: np.ndarray
         _, group = distinct_rows(rows)
         if len(np.unique(2 * group + bits)) > group.max() + 1:
             return True  # equal rows with different labels
-        return _are_dependent(network, rows[[field.leaders[field.source[wrong[0]]], wrong[0]]])
-    support = _vanishing_combination(field, field.signs(bits[None])[0])
-    return support is not None and _are_dependent(network, rows[field.leaders[support]])
+        pair = [field.leaders[field.source[wrong[0]]], wrong[0]]
+        return _has_rank(network, rows[pair], 1)
+    basis, upper = np.linalg.qr(field.factor)
+    basis *= (field.signs(bits[None])[0] / np.linalg.norm(basis, axis=1))[:, None]
+    error = BASIS_ERROR + field.slip / abs(upper.diagonal()).min()
+    # A few rows are cheap to check. But decimals on a grid are dependent only up to rounding, and
+    # then it takes rows that fill their space.
+    for find in (_fewest_rows, _most_rows):
+        try:
+            weights = find(basis)
+        except RuntimeError:  # nnls ran out of steps
+            continue
+        support = np.flatnonzero(weights > NEGLIGIBLE)
+        if len(support) < 2:
+            continue
+        signed, weights = basis[support], weights[support]
+        values = np.linalg.svd(signed, compute_uv=False)
+        rank = np.count_nonzero(values > NEGLIGIBLE)
+        # The weights that cancel exactly lie within this distance of the ones at hand.
+        reach = (np.linalg.norm(weights @ signed) + error * weights.sum()) / values[rank - 1]
+        if reach < weights.min() and _has_rank(network, rows[field.leaders[support]], rank):
+            return True
+    return False
 
 
-def _are_dependent(network: Network, rows: np.ndarray) -> bool:
-    if greatest_rank(network, rows) < len(rows):
+def _has_rank(network: Network, rows: np.ndarray, rank: int) -> bool:
+    """Tell whether the kernel of distinct rows surely has no more than this rank."""
+    if greatest_rank(network, rows) <= rank:
         return True
-    factor = PreciseFactor.whole(network, rows, least_rank=len(rows) - 1)
-    return factor is not None and len(factor.pivots) < len(rows)
+    factor = PreciseFactor.whole(network, rows, least_rank=rank)
+    return factor is not None and len(factor.pivots) <= rank
 
 
-def _vanishing_combination(field: Field, signs: np.ndarray) -> np.ndarray | None:
-    """Return signed rows that have one null vector, if it is clearly positive."""
+def _fewest_rows(signed: np.ndarray) -> np.ndarray:
+    """Return weights of sum 1, most of them zero, that bring the rows as near to 0 as can be."""
     from scipy.optimize import nnls
 
-    basis, upper = np.linalg.qr(field.factor)
-    basis *= (signs / np.linalg.norm(basis, axis=1))[:, None]
-    system = np.vstack([basis.T, np.ones(len(basis))])
-    try:
-        weights, _ = nnls(system, np.eye(len(system))[-1])
-    except RuntimeError:  # it ran out of steps
-        return None
-    support = np.flatnonzero(weights > NO_WEIGHT)
-    if len(support) < 2:
-        return None
-    left, values, _ = np.linalg.svd(basis[support])
-    null = left[:, -1] * np.sign(left[0, -1])
-    error = CLEAR_SIGN + field.slip / abs(upper.diagonal()).min()
-    return support if null.min() * values[len(support) - 2] > error else None
+    system = np.vstack([signed.T, np.ones(len(signed))])
+    return nnls(system, np.eye(len(system))[-1])[0]
+
+
+def _most_rows(signed: np.ndarray) -> np.ndarray:
+    """Return weights of at least 1 that cancel, on all the rows that can take part in that."""
+    from scipy.optimize import nnls
+
+    weights, kept = np.zeros(len(signed)), np.arange(len(signed))
+    while kept.size:
+        own = 1 + nnls(signed[kept].T, -signed[kept].sum(axis=0))[0]
+        # What does not cancel is a direction in which some rows gain and none loses.
+        free = signed[kept] @ (own @ signed[kept]) > NEGLIGIBLE * own.sum()
+        if not free.any():
+            weights[kept] = own
+            break
+        kept = kept[~free]
+    return weights

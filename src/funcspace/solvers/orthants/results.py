@@ -29,10 +29,11 @@ HIDDEN = (
 
 
 def hide(results: np.ndarray, bias: np.ndarray, errors: np.ndarray | float) -> None:
-    """Mark the results whose bias from rounding is beyond their error."""
+    """Add a bias from rounding to the sampling errors, and mark the results that it spoils."""
     spoilt = bias > errors
     stderr = np.where(bias < 0.3, np.hypot(results["stderr"], bias), np.inf)
-    results["stderr"][spoilt] = stderr[spoilt]
+    counted = spoilt | (results["method"] != EXACT)
+    results["stderr"][counted] = stderr[counted]
     results["hidden"] |= spoilt
     results["converged"] &= ~spoilt
 

@@ -102,12 +102,12 @@ def _slip(network: Network, rows: np.ndarray, field: Field) -> float:
     Layers that draw close rows together, or pull them apart, do the same to their rounding.
     """
     log_slip = math.log(SLIP) - field.log_shrink
-    if network.depth == 1:
-        return math.exp(min(log_slip, 0))
-    distance = _least_distance(rows)
-    if field.spread < NARROW or (distance < NEAR and network.phi.traits.degree != 1):
-        most = max(field.spread / (LEAST_ANGLE * distance), 1.0)  # rows part no further than that
-        log_slip += min(_log_growth(network, rows) / 2, math.log(most))
+    narrow, may_part = field.spread < NARROW, network.phi.traits.degree != 1
+    if network.depth > 1 and (narrow or may_part):
+        distance = _least_distance(rows)
+        if narrow or distance < NEAR:
+            most = max(field.spread / (LEAST_ANGLE * distance), 1.0)  # rows part no further
+            log_slip += min(_log_growth(network, rows) / 2, math.log(most))
     return math.exp(min(log_slip, 0))
 
 

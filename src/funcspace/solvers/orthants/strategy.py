@@ -122,7 +122,7 @@ def _in_turned_bases(job: Job, sites: Sites) -> np.ndarray:
     results = _guided(dataclasses.replace(job, thin=True), sites)
     # Rounding in the factor leaks from the widest row into the narrowest.
     widths = math.sqrt(sites.tau.sum() * (sites.mean**2 + sites.variance).max())
-    hide(results, np.array([sys.float_info.epsilon * widths]), job.errors)
+    hide(results, np.array([sys.float_info.epsilon * widths]), job.errors / 3)
     return results
 
 

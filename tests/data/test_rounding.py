@@ -1,0 +1,145 @@
+"""Regression where float64 is not enough: the right value, or an error that owns up."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import funcspace as fs
+from funcspace.sklearn import NetworkRegressor
+from funcspace.solvers import precise
+from funcspace.solvers.gaussian_process import rounding
+from tests.data.precise_truths import regression
+
+T = np.arange(14.0)[:, None]
+Y = np.sin(np.arange(12.0))
+PLANE = np.random.default_rng(0).normal(size=(14, 2))
+TWINS = np.r_[PLANE[:1] * (1 + 1e-11), PLANE[:13]]
+BIASED = fs.Network(2, sigma_b=1)
+CASES = {
+    "prices": (BIASED, 1e7 * (1 + T / 11), 100),
+    "seconds": (fs.Network(3, sigma_b=0.1), np.c_[1.7e9 + T, PLANE], 100),
+    "milliseconds": (fs.Network(1, sigma_b=1), np.c_[1.7e12 + T, PLANE], 1e4),
+    "deep and linear": (fs.Network(9, "linear", sigma_w=3, sigma_b=1), 1e5 + PLANE, 100),
+    "twins": (BIASED, TWINS, 1e20),
+    "twins under signs": (fs.Network(4, "sign", sigma_b=0.5), TWINS, 1e6),
+    "huge beta": (fs.Network(2, "erf", sigma_b=1), T / 50, 1e18),
+    "ordered": (fs.Network(12, sigma_w=0.1, sigma_b=1), PLANE, math.inf),
+    "tiny rows": (BIASED, 1e-6 * PLANE, math.inf),
+}
+
+
+@pytest.fixture
+def float64_alone(monkeypatch):
+    """Make every problem too large for more digits."""
+    monkeypatch.setattr(precise, "affordable_rank", lambda *_: 0)
+
+
+def test_prices_have_their_evidence():
+    found = fs.evidence(BIASED, 1e7 * np.linspace(1, 2, 12)[:, None], Y, 100)
+    assert (found.value, found.kind) == (pytest.approx(-278.1311, abs=1e-4), "exact")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_more_digits_give_the_right_values(case):
+    network, x, beta = CASES[case]
+    evidence, mean, variance, left_out = regression(network, x[:12], Y, beta, x[12:])
+    found = fs.evidence(network, x[:12], Y, beta)
+    answer = fs.predict(network, x[:12], Y, x[12:], beta, leave_one_out=True)
+    assert found.kind == answer.kind == "exact"
+    assert found.value == pytest.approx(evidence, rel=2e-7)
+    assert answer.mean == pytest.approx(mean, rel=1e-6)
+    assert answer.variance == pytest.approx(variance, rel=1e-4, abs=0)
+    assert answer.leave_one_out.mean == pytest.approx(left_out, rel=1e-6)
+
+
+@pytest.mark.parametrize("case", ["prices", "seconds", "deep and linear", "twins"])
+def test_gradient_descent_has_them_too(case):
+    network, x, beta = CASES[case]
+    _, mean, variance, _ = regression(network, x[:12], Y, beta, x[12:], "ntk")
+    answer = fs.predict(network, x[:12], Y, x[12:], beta, "ntk")
+    assert answer.mean == pytest.approx(mean, rel=1e-6)
+    assert answer.variance == pytest.approx(variance, rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if CASES[case][2] < math.inf])
+@pytest.mark.usefixtures("float64_alone")
+def test_without_them_the_error_covers_the_truth(case):
+    network, x, beta = CASES[case]
+    evidence, mean, variance, _ = regression(network, x[:12], Y, beta, x[12:])
+    with pytest.warns(fs.AccuracyWarning, match="Centre and scale"):
+        found = fs.evidence(network, x[:12], Y, beta, error=1e-3)
+    assert (found.kind, found.converged) == ("approximate", False)
+    assert abs(found.value - evidence) < found.stderr
+    if case != "twins under signs":
+        with pytest.warns(fs.AccuracyWarning, match="Centre and scale"):
+            answer = fs.predict(network, x[:12], Y, x[12:], beta)
+        assert (abs(answer.mean - mean) < answer.mean_stderr).all()
+        assert (abs(answer.variance - variance) < answer.variance_stderr).all()
+
+
+@pytest.mark.usefixtures("float64_alone")
+def test_the_advice_works():
+    x = CASES["seconds"][1][:12]
+    assert fs.evidence(BIASED, (x - x.mean(0)) / x.std(0), Y, 100).kind == "exact"
+
+
+@pytest.mark.parametrize("beta", [1.0, 1e4, 1e6])
+@pytest.mark.parametrize(
+    "network", [fs.Network(1), fs.Network(4), fs.Network(3, "erf", sigma_b=0.3)]
+)
+@pytest.mark.usefixtures("float64_alone")
+def test_ordinary_rows_are_exact_in_float64(network, beta):
+    x = np.random.default_rng(1).normal(size=(420, 3))
+    y = np.sin(x[:400, 0])
+    assert fs.evidence(network, x[:400], y, beta).kind == "exact"
+    assert fs.predict(network, x[:400], y, x[400:], beta, leave_one_out=True).kind == "exact"
+
+
+@pytest.mark.usefixtures("float64_alone")
+def test_a_rank_that_symmetry_explains_is_not_blamed_on_rounding():
+    x = 1 - 2.0 * (np.arange(64)[:, None] >> np.arange(6) & 1)
+    answer = fs.predict(fs.Network(2), x[:60], x[:60, 0] * x[:60, 1], x[60:], math.inf)
+    assert (answer.kind, answer.mean) == ("exact", pytest.approx(x[60:, 0] * x[60:, 1]))
+
+
+def test_many_timestamps_are_least_squares():
+    t = np.arange(3000.0)
+    y = 1 + t / 1000 + np.sin(t)
+    network, x = fs.Network(1, sigma_w=1, sigma_b=1e9), 1.7e9 + t[:, None]
+    answer = fs.predict(network, x, y, x[:2], 1.0)
+    assert answer.kind == "exact"
+    assert answer.mean == pytest.approx(np.polyval(np.polyfit(t, y, 1), t[:2]), rel=1e-6)
+
+
+def test_grids_rankings_and_estimators_have_the_digits():
+    _, x, _ = CASES["prices"]
+    x, betas, z = x[:12], np.geomspace(1, 1e4, 20), (Y - Y.mean()) / Y.std()
+    grid = fs.evidence(BIASED, x, np.stack([Y, z])[:, :, None], betas)
+    assert grid[1][7].value == pytest.approx(regression(BIASED, x, z, betas[7], x[:1])[0])
+    (entry,) = fs.rank([BIASED], x, Y)
+    below, at, above = (regression(BIASED, x, z, entry.beta * f, x[:1])[0] for f in (0.8, 1, 1.2))
+    assert entry.evidence.value == pytest.approx(at)
+    assert at > max(below, above)
+    model = pickle.loads(pickle.dumps(NetworkRegressor(2, sigma_b=1, beta=100).fit(x, z)))
+    assert model.predict(x[:1]) == pytest.approx(regression(BIASED, x, z, 100, x[:1])[1])
+
+
+@pytest.mark.usefixtures("float64_alone")
+def test_a_value_that_rounding_has_beaten_does_not_win():
+    x, erf = 1e9 * (1 + T[:12] / 11), fs.Network(2, "erf", sigma_w=1e3)
+    with pytest.warns(fs.AccuracyWarning):
+        assert fs.rank([BIASED, erf], x, Y, beta=1.0).best == erf
+
+
+@pytest.mark.parametrize("scale", [1e2, 1e4, 1e5])
+def test_the_error_of_a_log_density_covers_the_truth_and_is_not_idle(scale):
+    x = scale * (1 + T[:12] / 11)
+    kernel = fs.kernel(BIASED, x)
+    lower = np.linalg.cholesky(kernel + np.eye(12) / 100)
+    fit = (np.linalg.solve(lower, Y) ** 2).sum()
+    value = -fit / 2 - np.log(lower.diagonal()).sum() - 6 * math.log(2 * math.pi)
+    missed = abs(value - regression(BIASED, x, Y, 100, x[:1])[0])
+    error = rounding.log_density_error(lower, Y[:, None], kernel.diagonal())
+    assert missed < error < rounding.log_density_bound(kernel.diagonal(), 100, fit) < 10 * error
