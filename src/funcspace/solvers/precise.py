@@ -285,7 +285,8 @@ class PreciseFactor:
             logs = [float(scale.context.log(scale)) for scale in rows.scales]
             log_sizes = 2 * (np.array(logs) - bits * math.log(2))
         log_floor = math.log(floor) if floor else -math.inf
-        factor, pivots = np.zeros((len(left), most), object), []
+        factor = np.zeros((len(left), most), object)
+        pivots: list[int] = []
         wanted = np.flatnonzero(left)
         for k in IN_ORDER.steps(range(most + 1)):
             open_rows = wanted[left[wanted] > 1 << (bits + GUARD_BITS)]
@@ -295,7 +296,7 @@ class PreciseFactor:
                 return True
             if k == most:
                 break
-            pivot = open_rows[np.argmax(sizes)]
+            pivot = int(open_rows[np.argmax(sizes)])
             wanted = wanted[wanted != pivot]
             column = kernel.column(rows, wanted, rows, pivot) << bits
             column -= factor[wanted, :k] @ factor[pivot, :k]

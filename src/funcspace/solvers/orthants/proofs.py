@@ -1,9 +1,9 @@
 """Proof that labels are impossible, which rounding cannot fake.
 
 They are impossible if and only if a combination of the signed fields with positive weights is
-always zero (Gordan's theorem). Floats find such a combination. It is a proof if its rows have no more
-dimensions in exact arithmetic than in floats, and its weights are too large to owe their signs to
-rounding.
+always zero (Gordan's theorem). Floats find such a combination. It is a proof if its rows have no
+more dimensions in exact arithmetic than in floats, and its weights are too large to owe their signs
+to rounding.
 """
 
 import numpy as np
@@ -43,7 +43,7 @@ def is_proved(network: Network, rows: np.ndarray, field: Field, bits: np.ndarray
             continue
         signed, weights = basis[support], weights[support]
         values = np.linalg.svd(signed, compute_uv=False)
-        rank = np.count_nonzero(values > NEGLIGIBLE)
+        rank = int(np.count_nonzero(values > NEGLIGIBLE))
         # The weights that cancel exactly lie within this distance of the ones at hand.
         reach = (np.linalg.norm(weights @ signed) + error * weights.sum()) / values[rank - 1]
         if reach < weights.min() and _has_rank(network, rows[field.leaders[support]], rank):

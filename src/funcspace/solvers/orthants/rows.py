@@ -29,8 +29,8 @@ NEAR, NARROW = 1e-6, 1e-3  # a distance of rows, and a spread, that call for a l
 LEAST_ANGLE = 0.03  # between close rows, as a share of their distance
 EXACT_ERROR = 1e-7  # nats
 FAINTEST = 1e-60  # the least spread of a mode that the samplers can work with
-# Ordinary rows often have labels that need faint detail. Those are improbable in any case, and a
-# ranking meets them for many machines, so they get little work.
+# Under a smooth activation, ordinary rows often have labels that need faint detail. Those are
+# improbable in any case, and a ranking meets them for many machines, so they get little work.
 DETAIL_WORK = 1e5
 
 Solver = Callable[[Field, np.ndarray], np.ndarray]
@@ -47,7 +47,7 @@ def solve_on_rows(
     results, unproved = _judged(network, rows, field, bits, error, solve)
     if garbled or not (spoilt := results["hidden"].copy()).any():
         return results, field
-    ordinary = not unproved and field.spread >= NARROW
+    ordinary = network.phi.traits.degree is None and field.spread >= NARROW and not unproved
     better = _precise_field(network, rows, field, DETAIL_WORK if ordinary else precise.MAX_WORK)
     if better is None:
         return results, field
