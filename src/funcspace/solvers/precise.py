@@ -212,8 +212,8 @@ class PreciseFactor:
         """Return a factor that leaves out no variance, or None if it would take too long.
 
         The digits are doubled until the rank is full, or stands at twice the digits that its
-        faintest pivot needs. `log_shrink` is the log of the factor by which depth is known to
-        shrink the differences between rows.
+        faintest pivot needs. `log_shrink` is the log of how small the detail that matters is
+        known to be, beside the rows' standard deviations.
         """
         bits = FIRST_BITS + range_bits(network, x) - int(2 * log_shrink / math.log(2))
         while bits <= MAX_BITS:

@@ -35,7 +35,11 @@ class Source(NamedTuple):
         if not precise.affordable_rank(network, x.shape, precise.FIRST_BITS, precise.MAX_WORK):
             return None
         if beta == math.inf:
-            found = PreciseFactor.whole(network, x, kind, least_rank=least_rank())
+            # A test row's variance may be of order 1 however large the kernel is.
+            log_shrink = -math.log(max(variances.max(), 1.0)) / 2
+            found = PreciseFactor.whole(
+                network, x, kind, least_rank=least_rank(), log_shrink=log_shrink
+            )
         else:
             floor = max(NEGLIGIBLE / beta, SMALLEST_PIVOT**2)
             span = math.log2(max(variances.max(), floor)) - math.log2(floor)
