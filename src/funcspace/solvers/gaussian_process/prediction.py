@@ -21,6 +21,7 @@ BLOCK_ENTRIES = 2**21  # fewer training rows allow longer blocks
 # A variance is a difference, and an exact one has four digits beside the noise. Near a training
 # row and without noise it is 0, and may be off by a share of the targets' or the prior's variance.
 EXACT_VARIANCE_SHARE, VANISHING_SHARE = 1e-4, 1e-10
+LARGE_PRIOR = 1e4  # beyond this, a share of the prior's variance could hide one that matters
 
 
 class Predicted(NamedTuple):
@@ -149,6 +150,6 @@ def _excess(
     excess = rounding.mean_excess(errors[0], means, y)
     if variances is None:
         return excess
-    scale = float((y**2).mean()) + (priors if beta == math.inf else 0)
+    scale = float((y**2).mean()) + (np.minimum(priors, LARGE_PRIOR) if beta == math.inf else 0)
     allowed = EXACT_VARIANCE_SHARE * (variances + 1 / beta) + VANISHING_SHARE * scale
     return max(excess, rounding.worst_ratio(errors[1], allowed))
