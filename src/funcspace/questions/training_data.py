@@ -12,7 +12,7 @@ from funcspace.data.targets import Targets
 from funcspace.errors import InputError, shown
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
-from funcspace.questions.arguments import checked_rows
+from funcspace.questions.arguments import checked_rows, column_names, named_rows
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -23,6 +23,7 @@ class Coding:
 
     Attributes:
         columns: The number of columns of x.
+        names: Their names, if x was a data frame.
         classes: The sorted labels, or None for regression.
         shape: The shape of one row's target in regression.
         shift, scale: Regression fits (y − shift) / scale.
@@ -33,6 +34,7 @@ class Coding:
     shape: tuple[int, ...] = ()
     shift: tuple[float, ...] = (0.0,)
     scale: tuple[float, ...] = (1.0,)
+    names: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def outputs(self) -> int:
@@ -45,7 +47,8 @@ class Coding:
 
     def inputs(self, network: Network, name: str, x: Any) -> np.ndarray:
         """Check rows, and return what the first layer sees of them."""
-        (rows,) = checked_rows(network, **{name: x})
+        ordered = named_rows(name, x, self.names, "the training rows")
+        (rows,) = checked_rows(network, **{name: ordered})
         if rows.shape[1] != self.columns:
             raise InputError(
                 f"{name} has {rows.shape[1]} columns, but the training rows have {self.columns}."
@@ -102,6 +105,8 @@ class Examples:
         if task == "auto" and loss in ("cross_entropy", "logistic"):
             task = "classification"
         coding = _coding(Targets.checked(y, rows, task), columns, loss, standardize_y)
+        names = tuple(name for name in column_names(x) if isinstance(name, str))
+        coding = dataclasses.replace(coding, names=names if len(names) == columns else ())
         parts = list(zip(("", "_test"), tables, (y, y_test), strict=False))
         inputs = [_single(f"x{end}", input_vectors(network.inputs, t)) for end, t, _ in parts]
         targets = [coding.targets(f"y{end}", given, len(table)) for end, table, given in parts]

@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--beta", type=flags.real, help="noise precision, or inf (default: fit it by evidence)")
     add("--kind", choices=("nngp", "ntk"), default="nngp",
         help="the Bayesian posterior (default), or the end of gradient descent")  # fmt: skip
+    add("--measure", choices=("auto", "gaussian", "scaled"), default="auto",
+        help="fit the output's scale: where it matters (default), never, or always")  # fmt: skip
     add("--standardize-y", action=argparse.BooleanOptionalAction,
         help="fit numbers at mean 0 and variance 1 (default: only if beta is fitted)")  # fmt: skip
     add("--no-variance", action="store_true", help="skip the variances, which take the longest")
@@ -47,6 +49,7 @@ def run(args: argparse.Namespace) -> Output:
         args.beta,
         args.kind,
         task=task,
+        measure=args.measure,
         standardize_y=args.standardize_y,
         variance=not args.no_variance,
         leave_one_out=exact,

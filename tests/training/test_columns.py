@@ -1,0 +1,13 @@
+import numpy as np
+import pandas as pd
+
+import funcspace as fs
+
+
+def test_a_trained_network_matches_columns_by_name(tmp_path):
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 2)), columns=["a", "b"])
+    trained = fs.train(fs.Network(2, width=4), x, x["a"] * 1.5, epochs=1, rng=0)
+    trained.save(tmp_path / "run.npz")
+    for own in (trained, type(trained).load(tmp_path / "run.npz")):
+        assert np.array_equal(own.predict(x[["b", "a"]]), trained.predict(x.to_numpy()))
+    assert not np.allclose(trained.predict(x.to_numpy()[:, ::-1]), trained.predict(x))
