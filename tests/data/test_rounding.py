@@ -141,5 +141,9 @@ def test_the_error_of_a_log_density_covers_the_truth_and_is_not_idle(scale):
     fit = (np.linalg.solve(lower, Y) ** 2).sum()
     value = -fit / 2 - np.log(lower.diagonal()).sum() - 6 * math.log(2 * math.pi)
     missed = abs(value - regression(BIASED, x, Y, 100, x[:1])[0])
-    error = rounding.log_density_error(lower, Y[:, None], kernel.diagonal())
+    inverse = np.linalg.inv(lower @ lower.T)
+    response = rounding.Sensitivity(
+        lambda rows: rows @ inverse, inverse @ Y[:, None], kernel.diagonal(), rounding.ACCURACY
+    )
+    error = response.log_density()
     assert missed < error < rounding.log_density_bound(kernel.diagonal(), 100, fit) < 10 * error

@@ -110,7 +110,8 @@ def _expansion(
 
 def _slopes(base: Problem, cell: linear.Integrand, kernels: linear.Kernels) -> np.ndarray:
     """Return ∂ log Z/∂g given the scale t of the one hidden layer, with shape (1, scales, 1)."""
-    (values, vectors), y, ones = cell.mixture.spectrum, base.ys[0], cell.mixture.ones
+    values, vectors = cell.mixture.spectrum[:2]
+    y, ones = base.ys[0], cell.mixture.ones
     t, bias, width = np.exp(kernels.log_a), kernels.b, base.network.hidden_widths[0]
     diagonal, noise = (base.features**2).sum(axis=1), 1 / cell.beta
     if base.outputs > 1:  # one example, and t is the mean square of the hidden fields

@@ -25,10 +25,14 @@ from funcspace.solvers.evidence.problem import (
     outside_range,
 )
 from funcspace.solvers.evidence.survey import Survey
+from funcspace.solvers.gaussian_process.rounding import LOST_DIGITS
 
 MAX_CORRECTION = 0.5  # in nats: up to here the 1/N expansion has been seen to hold
 MAX_REMAINDER = 16.0  # of a loose bound on the next order
 MAX_DEPTH = 100
+MIN_RESOLVED = (
+    1e-11  # of the largest eigenvalue: the least, with noise, that the correction can use
+)
 MIN_UNITS, MAX_UNITS = 2**14, 2**21
 GROUPS = 16  # a block's units are averaged in this many groups
 NUDGE = 1e-5  # the relative change of beta that gives the correction's energy
@@ -80,7 +84,18 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
     distant = {cell for cell in cells if survey.starts(*cell)}
     if only_within and distant:
         return None
-    draws = _corrections(problem, effort, only_within)
+    require_memory(
+        8 * problem.examples**2 * (9 * len(problem.network.hidden_widths) + 20),
+        f"The 1/N correction on {problem.examples:,} rows",
+        lambda free: "Use fewer rows, or width=None for the limit of infinite width.",
+    )
+    kernels = limit_kernels(problem)
+    spectrum = np.linalg.eigh(kernels[-1])
+    least = max(spectrum[0][0], 0) + 1 / np.array(problem.betas)
+    blurred = least < MIN_RESOLVED * spectrum[0][-1]
+    if only_within and blurred.any():
+        return None
+    draws = _corrections(problem, kernels, spectrum, effort, only_within)
     if draws is None:
         return None
     changes = draws[0, :, :, 0::2]
@@ -93,12 +108,16 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
     def answer(i: int, j: int) -> Evidence:
         limit, shift = limits[i][j], change[i, j]
         note = f"the 1/N term is {shift:+.2g}, and what it leaves out under {remainder[i, j]:.1g}"
-        found = Evidence(limit.value + shift, stderr[i, j], "1/n", "approximate", note)
+        found = Evidence(
+            limit.value + shift, math.hypot(stderr[i, j], limit.stderr), "1/n", "approximate", note
+        )
         found = dataclasses.replace(
             found, energy=lambda: (limit.mean_energy + energy[0][i, j], energy[1][i, j])
         )
         if problem.load > MAX_EXPANDED_LOAD:
             return outside_range(problem, found, load_in_words(problem, MAX_EXPANDED_LOAD))
+        if blurred[j]:
+            return dataclasses.replace(found, note=LOST_DIGITS, converged=False)
         if (i, j) in distant or survey.silent_floor(i, j) > found.value:
             return outside_range(
                 problem, found, "the data may favour weights of a very different size"
@@ -114,19 +133,19 @@ def first_order(problem: Problem, effort: Effort, *, only_within: bool = False) 
     return [[answer(i, j) for j in range(len(problem.betas))] for i in range(len(problem.ys))]
 
 
-def _corrections(problem: Problem, effort: Effort, only_within: bool) -> np.ndarray | None:
+def _corrections(
+    problem: Problem,
+    kernels: list[np.ndarray],
+    spectrum: tuple[np.ndarray, np.ndarray],
+    effort: Effort,
+    only_within: bool,
+) -> np.ndarray | None:
     """Return means over groups of units, at each beta and just above it, as `correction_block`."""
     network, rows = problem.network, problem.examples
     count = len(network.hidden_widths)
-    require_memory(
-        8 * rows**2 * (9 * count + 20),
-        f"The 1/N correction on {rows:,} rows",
-        lambda free: "Use fewer rows, or width=None for the limit of infinite width.",
-    )
-    kernels = limit_kernels(problem)
     layers = [Layer.of(network, kernels, index) for index in range(count)]
     betas = tuple(beta * factor for beta in problem.betas for factor in (1, 1 + NUDGE))
-    nudged, spectrum = dataclasses.replace(problem, betas=betas), np.linalg.eigh(kernels[-1])
+    nudged = dataclasses.replace(problem, betas=betas)
     block = functools.partial(correction_block, nudged, layers, spectrum, effort.streams)
     if is_linear(network):
         return block(0, 0)

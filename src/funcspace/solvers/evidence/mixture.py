@@ -1,6 +1,8 @@
 """A linear network as a mixture of Gaussian processes, each costing O(rank) once K₁ is diagonal."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,19 +16,30 @@ from funcspace.solvers.evidence.scales import Kernels
 EPSILON = float(np.finfo(float).eps)
 FITTED = 1e-6  # without noise, the relative residual that still counts as a fit
 NOISELESS = 600.0  # a log a beyond which no noise is left to change a prediction
+SQUARABLE = 1e-8  # eigenvalues of a Gram matrix keep enough digits down to this share
+GRADED = 1e3  # columns whose lengths differ by more than this need a slower decomposition
 CHUNK = 2**16  # entries of a table that stays in cache
 
 
 class Spectrum(NamedTuple):
-    """The positive eigenvalues of K₁, and their vectors as columns."""
+    """The positive eigenvalues of K₁, and their vectors as columns.
+
+    Attributes:
+        axes: The matching unit vectors among the features, as columns.
+        accuracy: The relative error that rounding leaves in the least of the values.
+        hidden: The most variance that rounding may have hidden outside those directions.
+    """
 
     values: np.ndarray
     vectors: np.ndarray
+    axes: Callable[[], np.ndarray]
+    accuracy: float = EPSILON
+    hidden: float = 0.0
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
         """Diagonalise the smaller Gram matrix, unless squaring would lose what beta resolves."""
-        features, beta = problem.features, problem.betas[-1]
+        features, network = problem.features, problem.network
         (rows, columns), tall = features.shape, len(features) > features.shape[1]
         require_memory(
             8 * min(rows, columns) * (3 * max(rows, columns) + 4 * min(rows, columns)),
@@ -36,15 +49,44 @@ class Spectrum(NamedTuple):
         if not abs(features).max() < 1e140:
             raise InputError("The kernel of these rows overflows. Scale x down, or lower sigma_w.")
         values, vectors = np.linalg.eigh(features.T @ features if tall else features @ features.T)
+        # The hidden layers may magnify the kernel, and so may targets that are larger than it.
+        log_gain = 2 * len(network.hidden_widths) * max(math.log(network.sigma_w), 0)
+        largest = max(values[-1] * math.exp(min(log_gain, 200)), (problem.ys**2).max(), 1e-290)
+        if values[0] <= SQUARABLE * values[-1] and problem.betas[-1] * SQUARABLE >= 1 / largest:
+            return cls._unsquared(features)
         kept = values > 16 * EPSILON * values[-1]
-        resolved = values[0] > 1e-8 * values[-1] or beta < 1e8 / max(values[-1], 1e-290)
-        if resolved and not tall:
-            return cls(values[kept], vectors[:, kept])
-        if resolved and (values[kept] > 1e-7 * values[-1]).all():
-            return cls(values[kept], features @ (vectors[:, kept] / np.sqrt(values[kept])))
-        vectors, roots, _ = np.linalg.svd(features, full_matrices=False)
-        kept = roots > max(rows, columns) * EPSILON * roots[0]
-        return cls(roots[kept] ** 2, vectors[:, kept])
+        values, vectors = values[kept], vectors[:, kept]
+        if not tall:
+            return cls(values, vectors, functools.partial(_axes, features, vectors, values))
+        if (values > 10 * SQUARABLE * values[-1:]).all():
+            return cls(values, features @ (vectors / np.sqrt(values)), vectors.copy)
+        return cls._unsquared(features)
+
+    @classmethod
+    def _unsquared(cls, features: np.ndarray) -> Self:
+        """Take singular values, in a way that keeps a small column's digits beside a large one."""
+        from scipy.linalg import lapack
+
+        if not features.any():
+            return cls(np.zeros(0), features[:, :0], features[:0].T.copy)
+        rows, columns = features.shape
+        lengths = np.linalg.norm(features, axis=0)
+        graded = rows >= columns and lengths.max() > GRADED * lengths[lengths > 0].min()
+        if graded:  # Jacobi's method, whose error is that of the matrix with unit columns
+            roots, left, right, scales, *_ = lapack.dgejsv(features, joba=0, jobr=0, jobp=1)
+            roots *= scales[0] / scales[1]
+            own = np.linalg.svd(features / np.where(lengths > 0, lengths, 1), compute_uv=False)
+        else:
+            left, roots, transposed = np.linalg.svd(features, full_matrices=False)
+            right, own = transposed.T, roots
+        rank = np.count_nonzero(own > max(rows, columns) * EPSILON * own[0])
+        hidden = 0.0 if graded or rank == len(own) else (EPSILON * roots[0]) ** 2
+        accuracy = EPSILON * own[0] / own[rank - 1]
+        return cls(roots[:rank] ** 2, left[:, :rank], right[:, :rank].copy, accuracy, hidden)
+
+
+def _axes(features: np.ndarray, vectors: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return features.T @ vectors / np.sqrt(values)
 
 
 class Mixture:
@@ -95,6 +137,19 @@ class Mixture:
         if beta < math.inf:
             cost += beta * self._misfit - outputs * self._nullity * math.log(beta)
         return np.where(np.isnan(cost), -math.inf, -(cost + rows * outputs * LOG_2PI) / 2)
+
+    def rounding_error(self, kernels: Kernels, beta: float) -> float:
+        """Return about how many nats rounding may have moved `log_fit`, for one kernel."""
+        spectrum, squares = self.spectrum, (self.y**2).sum(axis=1, keepdims=True)
+        fit = float(self._sums(kernels.log_a, beta, squares)[1].max())
+        error = spectrum.accuracy * (fit + self.y.size)
+        if not self._nullity or beta == math.inf:
+            return error
+        # What no network can fit is divided by the noise, and so is its error.
+        slip = spectrum.accuracy * math.sqrt(squares.sum() + self._misfit)
+        hidden = spectrum.hidden * math.exp(min(kernels.log_a.max(), NOISELESS))
+        error += beta * slip * (math.sqrt(self._misfit) + slip)
+        return error + beta * hidden * (self._nullity + beta * self._misfit)
 
     def energy(self, kernels: Kernels, beta: float) -> np.ndarray:
         """Return −∂ log p(y | kernel) / ∂beta."""

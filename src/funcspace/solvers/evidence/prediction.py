@@ -21,6 +21,7 @@ from funcspace.solvers.evidence.mixture import Mixture, mixtures
 from funcspace.solvers.evidence.problem import Problem, input_features
 from funcspace.solvers.evidence.routes import require_own_readout
 from funcspace.solvers.evidence.tally import Goal, Sampled, Tally, total
+from funcspace.solvers.gaussian_process.rounding import EXACT_SHARE, FEW_DIGITS, LOST_DIGITS
 
 RELATIVE_ERROR = 0.005  # the default error, as a share of the targets' root mean square
 PRIOR_DRAWS = 2048
@@ -117,7 +118,7 @@ def _from_scales(
     (mixture,) = mixtures(problem, density=False)
     ray = rectified.Integrand.of(problem, mixture, beta)
     cell = ray if scales is None else linear.Integrand(scales, mixture, beta)
-    inside, outside = _along_axes(problem, mixture, test)
+    inside, outside = _along_axes(mixture, test)
     # Moments are taken about the mean at the peak, or a large mean would round the variance away.
     centre = mixture.predict(cell.peak_kernels, beta, inside, outside)[0, 0]
 
@@ -126,27 +127,35 @@ def _from_scales(
 
     size = TABLE // (math.prod(shape) * shape[1])
     if isinstance(cell, rectified.Integrand):
-        tally: Tally | None = rectified.sampled(cell, observer(), goal, effort, size)
+        sums = Sampled(rectified.sampled(cell, observer(), goal, effort, size))
+        found = _summary(sums, goal, shape, linear.SAMPLED)
     elif small is not None and (rule := linear.Quadrature().rule(cell)) is not None:
         nodes = TABLE // (min(len(test), TEST_ROWS) * shape[1]) + 1
         parts = [rule.average(observer(rows), nodes) for rows in spans(len(test), TEST_ROWS)]
         shift, square = np.concatenate(parts, axis=1).reshape(2, *shape)
         variance, zeros = np.maximum(square - shift**2, 0), np.zeros(shape)
-        return Posterior(centre + shift, variance, zeros, zeros, "exact", "exact")
+        found = Posterior(shift, variance, zeros, zeros, "exact", "exact")
+    elif (tally := linear.sampled(cell, observer(), goal, effort, size)) is not None:
+        found = _summary(Sampled(tally), goal, shape, linear.SAMPLED)
     else:
-        tally = linear.sampled(cell, observer(), goal, effort, size)
-    if tally is None:
         return None
-    found = _summary(Sampled(tally), goal, shape, linear.SAMPLED)
-    return dataclasses.replace(found, mean=centre + found.mean)
+    found = dataclasses.replace(found, mean=centre + found.mean)
+    if mixture.spectrum.accuracy <= EXACT_SHARE:
+        return found
+    error = mixture.spectrum.accuracy * (abs(found.mean) + goal.unit)
+    usable = bool((error <= goal.error).all())
+    return dataclasses.replace(
+        found,
+        mean_stderr=np.hypot(found.mean_stderr, error),
+        kind="approximate",
+        note=found.note or (FEW_DIGITS if usable else LOST_DIGITS),
+        converged=found.converged and usable,
+    )
 
 
-def _along_axes(
-    problem: Problem, mixture: Mixture, test: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _along_axes(mixture: Mixture, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return test rows on the axes of K₁, and their squared length in all other directions."""
-    values, vectors = mixture.spectrum
-    axes = problem.features.T @ vectors / np.sqrt(values)
+    axes = mixture.spectrum.axes()
     inside = test @ axes
     outside = ((test - inside @ axes.T) ** 2).sum(axis=1)
     # A deep network can magnify what rounding leaves of a row that lies wholly inside.

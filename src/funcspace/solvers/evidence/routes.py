@@ -21,7 +21,8 @@ from funcspace.solvers.evidence.problem import (
     Problem,
     has_own_layers,
 )
-from funcspace.solvers.evidence.tally import Goal, Sampled
+from funcspace.solvers.evidence.tally import Goal, Sampled, Tally
+from funcspace.solvers.gaussian_process import rounding
 
 CHEAP_DRAW = 20_000  # numbers in a drawn network; below this, sampling beats the 1/N term
 
@@ -66,7 +67,9 @@ def _auto(problem: Problem, effort: Effort) -> Grid:
     """Take the cheapest method that is right to within the error."""
     if problem.network.is_gaussian:
         return infinite_width(problem, effort)
-    found = _by_quadrature(problem) or _by_scales(problem, effort) or _on_a_ray(problem, effort)
+    found = (
+        _by_quadrature(problem, effort) or _by_scales(problem, effort) or _on_a_ray(problem, effort)
+    )
     widths = problem.network.hidden_widths
     costly = problem.examples * sum(widths) > CHEAP_DRAW
     if not found and costly and problem.load <= MAX_EXPANDED_LOAD and not _expansion_bar(problem):
@@ -77,7 +80,7 @@ def _auto(problem: Problem, effort: Effort) -> Grid:
 def _exact(problem: Problem, effort: Effort) -> Grid:
     if problem.network.is_gaussian:
         return infinite_width(problem, effort)
-    if (found := _by_quadrature(problem)) is None:
+    if (found := _by_quadrature(problem, effort)) is None:
         raise InputError(
             "method='exact' needs a linear network of independent layers that a small quadrature "
             "covers: one output or one example (up to depth 4 if it has biases), or two outputs "
@@ -86,7 +89,7 @@ def _exact(problem: Problem, effort: Effort) -> Grid:
     return found
 
 
-def _by_quadrature(problem: Problem) -> Grid | None:
+def _by_quadrature(problem: Problem, effort: Effort) -> Grid | None:
     if (scales := linear.law_of_scales(problem, linear.MAX_LATTICE)) is None:
         return None
     quadrature, grid = linear.Quadrature(), []
@@ -95,9 +98,35 @@ def _by_quadrature(problem: Problem) -> Grid | None:
         for cell in row:
             if (rule := quadrature.rule(cell)) is None:
                 return None
-            answers.append(Evidence(rule.log_integral, 0, "exact", "exact", energy=_energy(cell)))
+            found = Evidence(rule.log_integral, 0, "exact", "exact", energy=_energy(cell))
+            best = scales.kernels(rule.points[[rule.terms.argmax()]])
+            answers.append(
+                _with_rounding(found, cell.mixture.rounding_error(best, cell.beta), effort)
+            )
         grid.append(answers)
     return grid
+
+
+def _sampled_scales(
+    cell: linear.Integrand | rectified.Integrand, tally: Tally, goal: Goal, effort: Effort
+) -> Evidence:
+    found = weights.estimate(Sampled(tally), goal, linear.SAMPLED)
+    return _with_rounding(found, cell.mixture.rounding_error(cell.peak_kernels, cell.beta), effort)
+
+
+def _with_rounding(found: Evidence, error: float, effort: Effort) -> Evidence:
+    """Add a rounding error to an answer, unless it is too small to matter."""
+    asked = effort.error or DEFAULT_ERROR
+    if error <= max(rounding.harmless_nats(found.value, 1, asked), found.stderr / 10):
+        return found
+    usable = error <= max(asked, rounding.USABLE_SHARE * abs(found.value))
+    return dataclasses.replace(
+        found,
+        stderr=math.hypot(found.stderr, error),
+        kind="approximate",
+        note=found.note or (rounding.FEW_DIGITS if usable else rounding.LOST_DIGITS),
+        converged=found.converged and usable,
+    )
 
 
 def _energy(cell: linear.Integrand) -> "functools.partial[tuple[float, float]]":
@@ -120,7 +149,7 @@ def _by_scales(problem: Problem, effort: Effort) -> Grid | None:
         for j, cell in enumerate(row):
             if (tally := linear.sampled(cell, cell.energy, goal, effort.part(2, i, j))) is None:
                 return None
-            answers.append(weights.estimate(Sampled(tally), goal, linear.SAMPLED))
+            answers.append(_sampled_scales(cell, tally, goal, effort))
         grid.append(answers)
     return grid
 
@@ -134,7 +163,7 @@ def _on_a_ray(problem: Problem, effort: Effort) -> Grid | None:
         for j, beta in enumerate(problem.betas):
             cell = rectified.Integrand.of(problem, mixture, beta)
             tally = rectified.sampled(cell, cell.energy, goal, effort.part(2, i, j))
-            answers.append(weights.estimate(Sampled(tally), goal, linear.SAMPLED))
+            answers.append(_sampled_scales(cell, tally, goal, effort))
         grid.append(answers)
     return grid
 

@@ -6,7 +6,7 @@ are independent. That covers both the kernel's own error and that of its factori
 
     δ (‖Sα‖² + ‖SC⁻¹S‖) / 2,   in Frobenius norms.
 
-`log_density_error` measures that, and `log_density_bound` bounds it for next to no work.
+`Sensitivity` measures that, and `log_density_bound` bounds it for next to no work.
 """
 
 import functools
@@ -17,9 +17,7 @@ from collections.abc import Callable
 import numpy as np
 
 from funcspace.machines.network import Network
-from funcspace.numerics import cholesky
 from funcspace.numerics.neighbours import close_pairs
-from funcspace.runtime.runner import IN_ORDER
 
 # δ for a kernel of products. Errors are a few times smaller, so that bounds made from it hold.
 ACCURACY = 4 * sys.float_info.epsilon
@@ -92,26 +90,11 @@ def log_density_bound(
     """Bound the rounding error of log N(y; 0, K + I/beta), in nats, from K's diagonal alone.
 
     `fit` is yᵀC⁻¹y, summed over the outputs. The bound is tight if K is nearly singular, and far
-    too large if K is well-conditioned and beta is huge: then ask `log_density_error`.
+    too large if K is well-conditioned and beta is huge: then ask `Sensitivity`.
     """
     change = accuracy * float(variances.max()) * beta  # since C⁻¹ ≤ beta
     spread = math.sqrt(len(variances))
     return change * (fit + outputs * spread) / 2 if change * spread < FIRST_ORDER else math.inf
-
-
-def log_density_error(
-    lower: np.ndarray, y: np.ndarray, variances: np.ndarray, accuracy: float = ACCURACY
-) -> float:
-    """Return the rounding error of log N(y; 0, C), in nats, for O(m²) work.
-
-    `lower` is the Cholesky factor of C, y has shape (m, outputs), and `variances` is the diagonal
-    of the kernel. The error is infinite if rounding is as large as C's least eigenvalue.
-    """
-
-    def solve(rows: np.ndarray) -> np.ndarray:
-        return cholesky.solve(lower, rows, IN_ORDER)
-
-    return Sensitivity(solve, solve(y.T.copy()).T, variances, accuracy).log_density()
 
 
 class Sensitivity:
