@@ -24,6 +24,11 @@ def erf_exponent(x):
     return -mp.log(mp.erfc(x)) / x
 
 
+def normal_tail(t):
+    x = 3 / t - 3
+    return mp.ncdf(-x) * mp.exp(x * x / 2) / t
+
+
 FITS = [
     ("ANGLE", "acos(1 − y) / (π √y), in 2y − 1", angle, [-1, 1], 19),
     (
@@ -41,6 +46,20 @@ FITS = [
         lambda t: erf_exponent(x := 2 * (1 + t) / (1 - t)) - x,
         [-1, 0.5],
         24,
+    ),
+    (
+        "NORMAL_TAIL_SINGLE",
+        "Φ(−x) exp(x²/2) / t, in t = 3 / (3 + x), for x from 0 to 9",
+        normal_tail,
+        [0.25, 1],
+        8,
+    ),
+    (
+        "NORMAL_TAIL_DOUBLE",
+        "Φ(−x) exp(x²/2) / t, in 2t − 1, for x from 0 to 26",
+        lambda u: normal_tail((u + 1) / 2),
+        [-0.8, 1],
+        23,
     ),
 ]
 

@@ -91,6 +91,18 @@ def erf(x: Any) -> Any:
     return special.erf(x)
 
 
+@_compiles_as(vector.normal_cdf)
+def normal_cdf(x: Any) -> Any:
+    """Return Φ(x), to relative accuracy. Compiled loops give 0 below −26 (float32: −9)."""
+    if _is_mpmath(x):
+        return x.context.ncdf(x)
+    if _library(x) is not np:
+        return sys.modules["jax"].lax.erfc(x * -math.sqrt(0.5)) / 2
+    from scipy import special
+
+    return special.ndtr(x)
+
+
 @_compiles_as(vector.arctan2)
 def arctan2(y: Any, x: Any) -> Any:
     """Return the angle of (x, y), for x > 0."""

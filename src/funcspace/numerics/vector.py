@@ -142,6 +142,20 @@ def erf(x: Any) -> Any:
     return math.copysign(expm1(-size * rate), x)
 
 
+def normal_cdf(x: Any) -> Any:
+    # Beyond the edge the tail's square would be subnormal, and arithmetic on those is slow.
+    edge = like(x, 9.0 if is_single(x) else 26.0)
+    size = edge if abs(x) > edge else abs(x)
+    t = like(x, 3) / (like(x, 3) + size)
+    if is_single(x):
+        slow_part = t * horner(t, fits.NORMAL_TAIL_SINGLE)
+    else:
+        slow_part = t * horner(t + t - like(x, 1), fits.NORMAL_TAIL_DOUBLE)
+    power, p = _reduce(like(x, -0.5) * size * size)
+    tail = like(x, 0) if abs(x) > edge else slow_part * (power + power * p)
+    return tail if x < 0 else like(x, 1) - tail
+
+
 def arctan2(y: Any, x: Any) -> Any:
     steep = abs(y) > x
     ratio = (x if steep else abs(y)) / (abs(y) if steep else x)
