@@ -21,7 +21,17 @@ from numba import types
 from numba.extending import overload_method
 
 from funcspace.machines.activations.traits import Traits
-from funcspace.numerics.elementary import arc, arctan2, erf, exp, like, sqrt, tanh, where
+from funcspace.numerics.elementary import (
+    arc,
+    arctan2,
+    erf,
+    exp,
+    like,
+    normal_cdf,
+    sqrt,
+    tanh,
+    where,
+)
 from funcspace.runtime.compiled import OPTIONS, inlined
 
 
@@ -82,6 +92,8 @@ class LeakyRelu(NamedTuple):
         return Traits(
             odd=False,
             gain=math.sqrt(1 / mean_square),
+            max_slope=max(1.0, abs(self.leak)),
+            dead_zone=self.leak == 0,
             degree=1,
             mean_square=mean_square,
             powers="even" if self.leak == -1 else "even and 1",
@@ -103,7 +115,9 @@ class Sign(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(odd=True, has_slope=False, degree=0, mean_square=1.0, powers="odd")
+        return Traits(
+            odd=True, has_slope=False, max_slope=math.inf, degree=0, mean_square=1.0, powers="odd"
+        )
 
     def value(self, x: Any) -> Any:
         return where(x < 0, like(x, -1.0), like(x, 1.0))
@@ -122,7 +136,7 @@ class Erf(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(odd=True, powers="odd")
+        return Traits(odd=True, max_slope=2 / math.sqrt(math.pi), powers="odd")
 
     def value(self, x: Any) -> Any:
         return erf(x)
@@ -184,14 +198,14 @@ class Gelu(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(odd=False, gain=math.sqrt(2), powers="even and 1")
+        return Traits(odd=False, gain=math.sqrt(2), max_slope=1.13, powers="even and 1")
 
     def value(self, x: Any) -> Any:
-        return like(x, 0.5) * x * (like(x, 1) + erf(x * like(x, math.sqrt(0.5))))
+        return x * normal_cdf(x)
 
     def slope(self, x: Any) -> Any:
         density = like(x, 1 / math.sqrt(2 * math.pi)) * exp(like(x, -0.5) * x * x)
-        return like(x, 0.5) * (like(x, 1) + erf(x * like(x, math.sqrt(0.5)))) + x * density
+        return normal_cdf(x) + x * density
 
     def moments(self, a: Any, b: Any, c: Any, delta: Any) -> tuple[Any, Any]:
         spread = 1 + a + b + delta
@@ -209,7 +223,9 @@ class Cubic(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(odd=True, powers=(1, 3) if self.g else (1,))
+        if self.g == 0:
+            return Traits(odd=True, powers=(1,))
+        return Traits(odd=True, max_slope=math.inf, powers=(1, 3))
 
     def value(self, x: Any) -> Any:
         return x + like(x, self.g) * x * x * x

@@ -13,18 +13,22 @@ class Traits(NamedTuple):
     Attributes:
         odd: Whether φ(−x) = −φ(x) away from zero.
         gain: The default sigma_w.
-        has_slope: False if the derivative is a delta function.
+        has_slope: False if φ jumps, so that its derivative holds a delta function.
+        max_slope: The largest |φ′|, which bounds how much a layer can magnify rounding.
+        dead_zone: Whether φ is zero on an interval, so that a whole layer can be silent.
         degree: The p for which φ(cx) = cᵖ φ(x) at every c > 0, if there is one.
         mean_square: E φ(z)² for a standard normal z, if there is a degree.
         powers: The k for which ρᵏ occurs in E φ(u)φ(v): "all", "odd", "even", "even and 1",
             or a tuple of them. They decide which Walsh degrees a network can express.
         costly: Whether the moments take long enough for a Hermite series to pay.
-        compiled: Whether compiled loops accept it.
+        compiled: Whether compiled loops accept it. If not, all these facts rest on probes.
     """
 
     odd: bool
     gain: float = 1.0
     has_slope: bool = True
+    max_slope: float = 1.0
+    dead_zone: bool = False
     degree: int | None = None
     mean_square: float = math.nan
     powers: str | tuple[int, ...] = "all"

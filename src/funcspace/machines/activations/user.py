@@ -1,62 +1,81 @@
-"""A user's own activation: any vectorised function, known only by its values."""
+"""A user's own activation: any function that acts on each element, known only by its values."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from funcspace.errors import InputError
-from funcspace.machines.activations.traits import Traits
+from funcspace.machines.activations import pieces, probes
+from funcspace.machines.activations.traits import Activation, Traits
 
-_PROBES = np.geomspace(1e-3, 30, 257)
+FOLLOWED_JUMPS = 64  # one is enough to tell that there is no slope
+JUMP_REACH = 1e13  # beyond it, a jump of 1 looks like the rounding of the field
+OWN_MODEL = (
+    "To count the functions of such a network, write it as a function model(rng, x) that draws "
+    "one and returns its outputs, and call fs.sample(model, n, draws)."
+)
 
 
-@dataclasses.dataclass(frozen=True)
+class Findings(NamedTuple):
+    """What probing a function has shown.
+
+    Attributes:
+        built_in: The built-in activation of which it is a copy, if any.
+        jumps: Those nearest to 0.
+    """
+
+    traits: Traits
+    built_in: Activation | None
+    jumps: pieces.Jumps
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class UserActivation:
     """Gives a function the `traits`, `value` and `slope` of a built-in activation."""
 
     function: Callable[[Any], Any]
 
-    @functools.cached_property
+    @property
     def traits(self) -> Traits:
-        right, left = self.value(_PROBES), self.value(-_PROBES)
+        return self.findings.traits
 
-        def vanishes(x: np.ndarray) -> bool:
-            return bool(np.all(abs(x) <= 1e-14 * (abs(right) + abs(left))))
+    @functools.cached_property
+    def findings(self) -> Findings:
+        return _findings(_Known(id(self.function), np.hstack(self.probes).tobytes(), self))
 
-        odd_part = right - left
-        powers = "all"
-        if vanishes(right + left):
-            powers = "odd"
-        elif vanishes(odd_part):
-            powers = "even"
-        elif vanishes(odd_part - odd_part[-1] * _PROBES / _PROBES[-1]):
-            powers = "even and 1"
-        jump = np.ptp(self.value(np.array([-1e-200, 1e-200])))
-        return Traits(
-            odd=powers == "odd",
-            has_slope=bool(jump <= 1e-12 * abs(right).max()),
-            powers=powers,
-            costly=True,
-            compiled=False,
-        )
+    @functools.cached_property
+    def probes(self) -> probes.Probes:
+        self._require_elementwise()
+        fields = probes.FIELDS[probes.FIELDS <= probes.ORDINARY]
+        ordinary = np.array([self._finite(x, self._call(x)) for x in (fields, -fields)])
+        far = probes.FIELDS[len(fields) :]
+        try:
+            beyond = np.array([self._call(far), self._call(-far)])
+        except InputError:  # it is refused if a network's fields get there
+            beyond = np.empty((2, 0))
+        finite = np.logical_and.accumulate(np.isfinite(beyond).all(axis=0))
+        right, left = np.hstack([ordinary, beyond[:, finite]])
+        at_zero = float(self._finite(np.zeros(1), self._call(np.zeros(1)))[0])
+        return probes.Probes(probes.FIELDS[: len(right)], right, left, at_zero)
+
+    @property
+    def g(self) -> float:
+        """The parameter of a copy of the cubic, which is all that has the powers 1 and 3."""
+        return float(resolved(self).g)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
 
     def value(self, x: np.ndarray) -> np.ndarray:
-        try:
-            with np.errstate(all="ignore"):  # 1 / (1 + exp(-x)) overflows on the way to 0
-                result = np.asarray(self.function(x.copy()), dtype=x.dtype)
-        except Exception as cause:
-            raise InputError(
-                f"The activation {self.name} failed on a NumPy array ({cause}). "
-                "Give a vectorised function, such as numpy.tanh."
-            ) from cause
-        if result.shape != x.shape:
-            raise InputError(
-                f"The activation {self.name} turned shape {x.shape} into {result.shape}. "
-                "It must act on each element."
-            )
+        return self._finite(x, self.unchecked(x))
+
+    def _finite(self, x: np.ndarray, result: np.ndarray) -> np.ndarray:
         if not (finite := np.isfinite(result)).all():
             raise InputError(
                 f"The activation {self.name} is {result[~finite][0]} at {x[~finite][0]:g}. "
@@ -64,13 +83,98 @@ class UserActivation:
             )
         return result
 
+    def unchecked(self, x: np.ndarray) -> np.ndarray:
+        """Return the values in the precision of x, even if they are not finite."""
+        result = self._call(x)
+        for side, series in self._series_at_zero.items():
+            small = (side * x > 0) & (side * x < probes.CANCELS_BELOW)
+            result[small] = x[small] * series(x[small])
+        return result
+
+    @functools.cached_property
+    def _series_at_zero(self) -> dict[int, Polynomial]:
+        return self.probes.series_at_zero()
+
+    def _call(self, x: np.ndarray) -> np.ndarray:
+        try:
+            with np.errstate(all="ignore"):  # 1 / (1 + exp(-x)) overflows on the way to 0
+                result = np.asarray(self.function(x.copy()))
+                result = result.astype(x.dtype, casting=_casting(result), copy=False)
+        except Exception as cause:
+            raise InputError(
+                f"The activation {self.name} failed on a NumPy array ({cause}). "
+                "Give a vectorised function with real values, such as numpy.tanh."
+            ) from cause
+        if result.shape != x.shape:
+            raise InputError(
+                f"The activation {self.name} turned shape {x.shape} into {result.shape}. It must "
+                "act on each element; a constant is written as 0 * h + 1. If it is meant to mix "
+                f"nodes, it is a layer. {OWN_MODEL}"
+            )
+        return np.require(result, requirements="W")  # JAX returns arrays that are read-only
+
     def slope(self, x: np.ndarray) -> np.ndarray:
         """Return the derivative by central differences, good to about 1e-10."""
+        if self.findings.built_in is not None:
+            return np.asarray(self.findings.built_in.slope(x), x.dtype)
         wide = x.astype(np.float64)
         # The step never reaches across zero, where most kinks are.
         step = 6e-6 * np.where(wide == 0, 1, np.minimum(abs(wide), 1 + abs(wide) / 100))
         return ((self.value(wide + step) - self.value(wide - step)) / (2 * step)).astype(x.dtype)
 
-    @property
-    def name(self) -> str:
-        return getattr(self.function, "__name__", type(self.function).__name__)
+    def _require_elementwise(self) -> None:
+        if not probes.is_repeatable(self._call):
+            raise InputError(
+                f"The activation {self.name} gave different values for the same fields, so it is "
+                f"random or keeps a state. It must depend on its argument alone. {OWN_MODEL}"
+            )
+        if not probes.is_elementwise(self._call):
+            raise InputError(
+                f"The activation {self.name} is not elementwise: its value at one node changes "
+                f"with the others or with its place, as in a normalising layer. {OWN_MODEL}"
+            )
+
+
+def resolved(phi: Activation) -> Activation:
+    """Return the built-in activation of which φ is a user's copy, or else φ.
+
+    Its closed forms are faster, and hold at sizes where a formula's own rounding would not.
+    """
+    if isinstance(phi, UserActivation) and phi.findings.built_in is not None:
+        return phi.findings.built_in
+    return phi
+
+
+def _casting(result: np.ndarray) -> Any:
+    """Refuse complex numbers, and take all else that NumPy can read as real ones."""
+    return "same_kind" if result.dtype.kind == "c" else "unsafe"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Known:
+    """A function with its values, so that one whose parameters were changed is probed anew."""
+
+    identity: int
+    values: bytes
+    phi: UserActivation = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=32)
+def _findings(known: _Known) -> Findings:
+    phi, seen = known.phi, known.phi.probes
+    tolerance = max(pieces.TOLERANCE, 1000 * seen.precision)
+    reach = min(seen.fields[-1] / 2, JUMP_REACH)
+    jumps = pieces.nearest_jumps(phi.value, reach, tolerance, FOLLOWED_JUMPS)
+    built_in = seen.built_in()
+    if built_in is not None and built_in.traits.has_slope == (not jumps.places.size):
+        return Findings(built_in.traits._replace(gain=1.0, compiled=False), built_in, jumps)
+    traits = Traits(
+        odd=seen.powers == "odd",
+        has_slope=not jumps.places.size,
+        max_slope=math.inf if jumps.places.size else seen.max_slope,
+        dead_zone=not (seen.right.all() and seen.left.all()),
+        powers=seen.powers,
+        costly=True,
+        compiled=False,
+    )
+    return Findings(traits, None, jumps)

@@ -15,14 +15,25 @@ from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.layers import Layers
 from funcspace.solvers.kernels.moments import moments
 from funcspace.solvers.kernels.pairs import CLOSE, Pairs, Tile, chords
-from funcspace.solvers.kernels.quadrature import breaks, normal_rule
+from funcspace.solvers.kernels.quadrature import normal_rule, pieces
 
 HARMLESS_GROWTH = 100  # of a rounding error
 TINY_GAP = 1e-6
+LOST_GAP = 1e-11  # below this, a gap taken as 1 − ρ has fewer than four digits
+ROUNDING_GAP = 1e-27  # what the rounding of a user's function leaves between parallel rows
+MAX_OWN_KINKS = 256  # of all rows together, at which their shared rule is cut
 
-# A Gauss rule in √t for the mean of a slope over 0 < t < 1; at a kink the slope goes like √t.
-_ROOTS, _SHARES = (part / 2 for part in np.polynomial.legendre.leggauss(3))
-_FRACTIONS, _SHARES = (_ROOTS + 0.5) ** 2, 2 * (_ROOTS + 0.5) * _SHARES
+
+def _mean_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a Gauss rule in √t for a mean over 0 < t < 1.
+
+    The slope goes like √t at a kink, and like 1 / √t at a jump.
+    """
+    roots, weights = np.polynomial.legendre.leggauss(nodes)
+    return ((1 + roots) / 2) ** 2, (1 + roots) / 2 * weights
+
+
+_SHORT_RULE, _LONG_RULE = _mean_rule(3), _mean_rule(24)
 
 
 def are_fragile(phi: Activation, layers: Layers) -> bool:
@@ -133,9 +144,15 @@ def _gap_after(
     std = row[0]
     result = np.where(gap == 0, lowest, rounded)
     short = gap * (1 + std[i] * std[j]) < 10 * CLOSE  # the slope barely changes on the way
-    k = np.flatnonzero(short & (gap > 0) & phi.traits.has_slope)
-    slopes = plain_step(phi, _FRACTIONS[:, None] * gap[k], side[k], *row, i[k], j[k])[1]
-    result[k] = lowest[k] + side[k] * turned[k] * gap[k] * (_SHARES @ slopes)
+    # At a jump it may change after all. A long way shrinks to nothing if φ is nearly constant.
+    short &= phi.traits.has_slope
+    for chosen, (fractions, shares) in (
+        (short, _SHORT_RULE),
+        (~short & (rounded < LOST_GAP), _LONG_RULE),
+    ):
+        if (k := np.flatnonzero(chosen & (gap > 0))).size:
+            slopes = plain_step(phi, fractions[:, None] * gap[k], side[k], *row, i[k], j[k])[1]
+            result[k] = lowest[k] + side[k] * turned[k] * gap[k] * (shares @ slopes)
     return np.maximum(result, 0)
 
 
@@ -153,14 +170,18 @@ def _gap_if_parallel(
     result = np.zeros(len(i))
     k = np.flatnonzero((std[i] != std[j]) | (side < 0))
     result[k] = 1 - turned[k] * plain_step(phi, result[k], side[k], std, g, h, i[k], j[k])[0]
-    k = k[result[k] < TINY_GAP]
+    # The nodes of one rule cannot fall between the nearly equal places at which two rows jump.
+    k = k[result[k] < (TINY_GAP if phi.traits.has_slope else LOST_GAP)]
     if not k.size:
         return result
     # The activations at the nodes of one rule are unit vectors, whose distance does not cancel.
     rows, (left, right) = np.unique([i[k], j[k]], return_inverse=True)
-    sizes = std[rows][std[rows] > 0]
+    sizes = std[rows][std[rows] > 0] if std[rows].any() else np.ones(1)
     ladder = np.geomspace(sizes.min(), sizes.max(), 1 + int(np.ptp(np.log(sizes))))
-    cuts = (breaks(phi, sizes.max())[0] / ladder[:, None]).ravel()
+    cuts, kinks, _ = pieces(phi, sizes.max())
+    cuts, own_kinks = (cuts / ladder[:, None]).ravel(), np.unique(kinks / sizes[:, None])
+    if len(own_kinks) <= MAX_OWN_KINKS:
+        cuts = np.concatenate([cuts, own_kinks])
     z, weights = normal_rule(np.unique([cuts, -cuts]))
     forward, backward = (
         np.c_[g[rows, None] * np.sqrt(weights) * phi.value(sign * std[rows, None] * z), h[rows]]
@@ -168,4 +189,4 @@ def _gap_if_parallel(
     )
     either = np.vstack([forward, backward])
     result[k] = chords(forward, either, left, right + len(rows) * (side[k] < 0), turned[k])
-    return result
+    return result if phi.traits.compiled else np.where(result < ROUNDING_GAP, 0.0, result)

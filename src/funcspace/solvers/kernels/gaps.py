@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from funcspace.errors import InputError
 from funcspace.machines.network import Network
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.layers import Layers
@@ -44,6 +45,7 @@ def gaps(
     require_room(2, len(x), None if x2 is None else len(x2))
     pairs = Pairs.of(network, x, x2)
     layers = Layers.of(network, pairs.lengths, depths[-1])
+    _require_fields(network, layers)
     growth = layers.log_growth()
     equal = (layers.field == layers.field[:, :1]).all(axis=1)
     linear = np.flatnonzero(equal & (growth < LINEAR_BELOW))
@@ -64,3 +66,15 @@ def gaps(
                 log_variance,
                 min(depth, last),
             )
+
+
+def _require_fields(network: Network, layers: Layers) -> None:
+    """Refuse a field that only seems to be zero, since its sign is as random as any."""
+    lost = (layers.field[:-1] > 0) & (layers.field[1:] == 0)
+    if lost.any() and network.phi.traits.powers != (0,):
+        layer, row = np.argwhere(lost)[0]
+        raise InputError(
+            f"The activation is zero, or too small for floats, on all likely fields of layer "
+            f"{layer + 1}, which have size {layers.std[layer, row]:.3g}. So the signs rest on "
+            "nodes too rare to integrate over. Use a larger sigma_w or larger rows, or sigma_b > 0."
+        )

@@ -13,15 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcspace.errors import InputError
+from funcspace.machines.activations.traits import Activation
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
 from funcspace.numerics.elementary import horner
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.gaps import Gaps, gaps
 from funcspace.solvers.kernels.layers import VarianceError
-from funcspace.solvers.kernels.series import Series
+from funcspace.solvers.kernels.moments import moments
+from funcspace.solvers.kernels.series import ROUNDING, Series
 
 RESOLVED = 1e-10  # an eigenvalue this far below the largest gap still has five digits in float64
+# A user's function has Hermite coefficients to 1e-15, so their squares have three digits here.
+PROBED_WEIGHT = 1e-23
+TAIL_STEPS = 16  # half octaves of powers beyond its Hermite series, which reach n = 10,000
 MAX_DIGITS = 1500
 MAX_PRECISE_WORK = 1e7  # evaluations of an arc tangent, or some minutes
 
@@ -33,7 +39,8 @@ class CubeKernel(NamedTuple):
         gap: 1 − ρ at each Hamming distance is gap · exp(log_scale).
         log_variance: Of the output field.
         log_spectrum: For each degree, the log variance of one Walsh coefficient of the field
-            scaled to variance 1. It is −inf exactly where that coefficient is always zero.
+            scaled to variance 1. It is −inf where that coefficient is always zero, or, for a
+            user's function, too faint for its values to show.
     """
 
     gap: np.ndarray
@@ -49,23 +56,26 @@ def cube_kernels(network: Network, n: int, depths: Sequence[int]) -> list[CubeKe
     try:
         found = list(gaps(network, rows, depths, Runner(1), rows[:1]))
     except VarianceError:
-        if not network.phi.traits.compiled:
+        if not resolved(network.phi).traits.compiled:
             raise
         return _precise(network, rows, [(depth, present[depth - 1]) for depth in depths], 60)
     kernels = [_rounded(at, present[depth - 1]) for at, depth in zip(found, depths, strict=True)]
     doubtful = [k for k, kernel in enumerate(kernels) if np.isnan(kernel.log_spectrum).any()]
     if doubtful:
         wanted = [(found[k].shaped_at, present[depths[k] - 1]) for k in doubtful]
-        for k, precise in zip(doubtful, _precise(network, rows, wanted, 60 + n), strict=True):
+        digits = 60 + n + 40 * (not resolved(network.phi).traits.compiled)  # it gets one try
+        for k, precise in zip(doubtful, _precise(network, rows, wanted, digits), strict=True):
             kernel, spectrum = kernels[k], precise.log_spectrum
             if found[k].shaped_at < depths[k]:
                 spectrum[1:] += _log_size(kernel) - _log_size(precise)
+            if not resolved(network.phi).traits.compiled:  # its series may converge slowly
+                spectrum = np.where(np.isnan(kernel.log_spectrum), spectrum, kernel.log_spectrum)
             kernels[k] = kernel._replace(log_spectrum=spectrum)
     return kernels
 
 
 def _log_size(kernel: CubeKernel) -> float:
-    return math.log(kernel.gap.max()) + kernel.log_scale
+    return math.log(max(kernel.gap.max(), 1e-300)) + kernel.log_scale
 
 
 @functools.lru_cache(maxsize=32)
@@ -116,8 +126,9 @@ def _rounded(found: Gaps, present: np.ndarray) -> CubeKernel:
     spectrum = -(_transform(n) / 2**n).astype(float) @ gap
     scales = np.r_[0, np.full(n, found.log_scale)]
     spectrum[0] = 1 + spectrum[0] * math.exp(found.log_scale)
-    resolved = spectrum > RESOLVED * np.r_[1, np.full(n, gap.max())]
-    logs = np.log(np.where(resolved, spectrum, np.nan)) + scales
+    clear = spectrum > RESOLVED * np.r_[1, np.full(n, gap.max())]
+    logs = np.log(np.where(clear, spectrum, np.nan)) + scales
+    present = present & found.alive[0]
     return CubeKernel(
         gap, found.log_scale, float(found.log_variance[0]), np.where(present, logs, -np.inf)
     )
@@ -139,13 +150,15 @@ def _precise(
     for depth, present in wanted:
         variance, rho = layers[depth]
         spectrum = [value / 2**n for value in _transform(n) @ np.array(rho)]
-        resolved = np.array([value > mp.mpf(10) ** (25 - digits) for value in spectrum])
-        # What is still unresolved at the limit is zero, as for a user's polynomial.
-        if (present & ~resolved).any() and digits < MAX_DIGITS:
+        gap = np.array([float(1 - value) for value in rho])
+        clear = np.array([value > mp.mpf(10) ** (25 - digits) for value in spectrum])
+        if not resolved(network.phi).traits.compiled:
+            least = PROBED_WEIGHT * gap.max()
+            clear &= [value * math.comb(n, k) > least for k, value in enumerate(spectrum)]
+        elif (present & ~clear).any() and digits < MAX_DIGITS:
             return _precise(network, rows, wanted, 3 * digits)
         logs = [float(mp.log(abs(value))) for value in spectrum]
-        gap = np.array([float(1 - value) for value in rho])
-        log_spectrum = np.where(present & resolved, logs, -np.inf)
+        log_spectrum = np.where(present & clear, logs, -np.inf)
         kernels.append(CubeKernel(gap, 0.0, float(mp.log(variance)), log_spectrum))
     return kernels
 
@@ -162,7 +175,8 @@ def _check_cost(network: Network, n: int, depth: int, digits: int) -> None:
 
 def _recursion(network: Network, rows: np.ndarray, mp: Any) -> Iterator[tuple[Any, list[Any]]]:
     """Yield each layer's variance and correlations, as mpmath numbers."""
-    phi, traits = network.phi, network.phi.traits
+    phi = resolved(network.phi)
+    traits = phi.traits
     weight, bias = mp.mpf(network.sigma_w) ** 2, mp.mpf(network.sigma_b) ** 2
     vectors = input_vectors(network.inputs, rows)
     products = [mp.mpf(overlap) / vectors.shape[1] for overlap in vectors @ vectors[0]]
@@ -178,7 +192,27 @@ def _recursion(network: Network, rows: np.ndarray, mp: Any) -> Iterator[tuple[An
         elif traits.compiled:
             products = [phi.moments(a, a, a * r, a * a * (1 - r * r))[0] for r in rho]
         else:
-            # Squared coefficients are positive, so their rounding cannot swamp an eigenvalue.
-            alpha = Series.of(phi, np.array([float(mp.sqrt(a))]), Runner(1)).alpha
-            terms = tuple(mp.mpf(value) ** 2 for value in alpha[:, 0])
-            products = [horner(r, terms) for r in rho]
+            products = _by_series(phi, float(a), rho, mp)
+
+
+def _by_series(phi: Activation, variance: float, rho: list[Any], mp: Any) -> list[Any]:
+    """Return E φ(u)φ(v) from a series in ρ, whose positive terms cannot swamp an eigenvalue."""
+    terms = Series.of(phi, np.sqrt([variance]), Runner(1)).alpha[:, 0] ** 2
+    same, opposite = moments(phi, variance, variance, np.array([variance, -variance]), 0.0)[0]
+    terms[0] *= terms[0] > ROUNDING**2 * same  # or a chaotic network would part opposite patterns
+    precise_terms = tuple(map(mp.mpf, terms))
+    products = [horner(r, precise_terms) for r in rho]
+    rests = np.array([same + opposite, same - opposite]) / 2 - [sum(terms[::2]), sum(terms[1::2])]
+    even_rest, odd_rest = np.where(rests > RESOLVED * same, rests, 0.0).tolist()
+    if not (even_rest or odd_rest):
+        return products
+    # The terms beyond the k-th add up to a multiple of 1 / √k at a jump, and of 1 / √k³ at a kink.
+    # Those of each half octave are put on one even and one odd power.
+    ends = 2 ** (np.arange(TAIL_STEPS + 1) / 2)
+    shares = -np.diff(np.r_[ends[:-1] ** (-1.5 if phi.traits.has_slope else -0.5), 0])
+    powers = 2 * np.round(len(terms) * np.sqrt(ends[:-1] * ends[1:]) / 2).astype(int)
+    tail = list(zip(shares.tolist(), powers.tolist(), strict=True))
+    return [
+        product + (even_rest + r * odd_rest) * sum(share * r**power for share, power in tail)
+        for product, r in zip(products, rho, strict=True)
+    ]

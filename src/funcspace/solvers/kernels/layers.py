@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from funcspace.errors import InputError
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
@@ -111,7 +112,8 @@ def _follow_homogeneous(network: Network, lengths: np.ndarray, layers: Layers) -
 
 
 def _follow_smooth(network: Network, lengths: np.ndarray, layers: Layers) -> None:
-    vanishes = network.sigma_b == 0 and network.phi.value(np.zeros(1))[0] == 0
+    vanishes = network.sigma_b == 0 and resolved(network.phi).value(np.zeros(1))[0] == 0
+    bias_share = (network.sigma_b / network.sigma_w) ** 2
     std, log_rest = lengths, np.zeros_like(lengths)
     for layer in Runner(1).steps(range(len(layers.std)), "Following variances"):
         field = np.where(std > 0, np.maximum(std, SMALLEST_STD), 0.0)
@@ -125,7 +127,7 @@ def _follow_smooth(network: Network, lengths: np.ndarray, layers: Layers) -> Non
                 "Use fewer layers, a smaller sigma_w or smaller rows."
             )
         with np.errstate(invalid="ignore"):
-            square, slope = diagonal_moments(network.phi, field**2)
+            square, slope = diagonal_moments(network.phi, field**2, bias_share)
         if vanishes:
             log_rest = log_rest + np.log(np.where(std > 0, np.minimum(std / SMALLEST_STD, 1), 1))
         std = np.hypot(network.sigma_w * np.sqrt(square), network.sigma_b)
@@ -134,7 +136,7 @@ def _follow_smooth(network: Network, lengths: np.ndarray, layers: Layers) -> Non
                 f"The field's variance overflows at layer {layer + 2}. "
                 "Use fewer layers, a smaller sigma_w or smaller rows."
             )
-        inverse = np.where(std > 0, 1 / std, 0.0)
+        inverse, slope = np.where(std > 0, 1 / std, 0.0), np.where(std > 0, slope, 0.0)
         layers.g[layer], layers.h[layer] = network.sigma_w * inverse, network.sigma_b * inverse
         layers.slope[layer] = (layers.g[layer] * field) ** 2 * slope
         std = _merged(std)

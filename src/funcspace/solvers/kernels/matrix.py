@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from funcspace.errors import InputError
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
@@ -59,7 +60,7 @@ def filled(
     runner: Runner,
 ) -> np.ndarray:
     """Return matrices of the given kinds, by the method that suits the activation."""
-    phi = network.phi
+    phi = resolved(network.phi)
     method = smooth if phi.traits.degree is None else homogeneous
 
     def by_layers(some: Pairs, their_layers: Layers) -> np.ndarray:

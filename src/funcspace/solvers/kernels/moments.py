@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from funcspace.errors import InputError
 from funcspace.machines.activations.traits import Activation
+from funcspace.machines.activations.user import resolved
 from funcspace.runtime.compiled import compiled
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.interpolation import interpolated
-from funcspace.solvers.kernels.quadrature import integrated_moments, integrated_squares
+from funcspace.solvers.kernels.pair_integrals import costs, integrated_moments
+from funcspace.solvers.kernels.quadrature import REACH, integrated_squares, octaves, pieces
 
 FEW_PAIRS = 100
+MANY_CUTS = 100  # with more, the moments change too fast with the sizes for pairs to share a fit
+MAX_EVALUATIONS = 2e8  # of such an activation in one layer, or some 15 seconds
 
 
 def moments(
@@ -20,6 +25,7 @@ def moments(
 
     Give delta = ab − c² if it is known better than that difference is.
     """
+    phi = resolved(phi)
     if delta is None:
         delta = np.maximum(np.multiply(a, b) - np.square(c), 0)
     arrays = np.broadcast_arrays(a, b, c, delta)
@@ -34,12 +40,19 @@ def moments(
     return result[0].reshape(arrays[0].shape), result[1].reshape(arrays[0].shape)
 
 
-def diagonal_moments(phi: Activation, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return E φ² and E φ′² for a vector of variances."""
-    if phi.traits.compiled:
+def diagonal_moments(
+    phi: Activation, variances: np.ndarray, beside: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return E φ² and E φ′² for a vector of variances. `beside` is what will be added to E φ²."""
+    if resolved(phi).traits.compiled:
         return moments(phi, variances, variances, variances, 0.0)
     distinct, index = np.unique(variances, return_inverse=True)
-    parts = [integrated_squares(phi, distinct[span]) for span in spans(len(distinct), 128)]
+    alike = np.split(distinct, 1 + np.flatnonzero(np.diff(octaves(phi, np.sqrt(distinct)))))
+    parts = [
+        integrated_squares(phi, group[span], beside)
+        for group in alike
+        for span in spans(len(group), 64)
+    ]
     square, slope = np.concatenate(parts, axis=1)[:, index]
     return square, slope
 
@@ -60,17 +73,45 @@ def _by_quadrature(phi: Activation, points: np.ndarray) -> np.ndarray:
     def at_angles(places: np.ndarray) -> np.ndarray:
         (std, std2), angle = np.exp(places.T[:2]), places.T[2]
         both = std * std2
-        return integrate(np.c_[std**2, std2**2, both * np.cos(angle), (both * np.sin(angle)) ** 2])
+        found = integrate(np.c_[std**2, std2**2, both * np.cos(angle), (both * np.sin(angle)) ** 2])
+        return found * smoothing(angle)
 
-    # A pair takes a millisecond, but the moments are smooth in the log sizes and the angle.
+    def smoothing(angle: np.ndarray) -> np.ndarray:
+        """At a jump the slope goes as 1 / sin(angle), which no polynomial follows."""
+        ones = np.ones_like(angle)
+        return np.c_[ones, ones if phi.traits.has_slope else np.sin(angle)]
+
     a, b, c, delta = points
-    fit = (delta > 0) & (len(a) > FEW_PAIRS)
+    if len(a) <= FEW_PAIRS or _is_rough(phi, points):
+        return integrate(points.T).T
+    # A pair takes a millisecond, but the moments are smooth in the log sizes and the angle.
+    fit = delta > np.where(c < 0, 1e-12 * c * c, 0)  # an angle near π has lost its digits
     result = np.empty((len(a), 2))
     result[~fit] = integrate(points.T[~fit])
     if fit.any():
         sizes = np.sort(np.log([a[fit], b[fit]]), axis=0).T / 2
-        result[fit] = interpolated(at_angles, np.c_[sizes, np.arctan2(np.sqrt(delta[fit]), c[fit])])
+        angles = np.arctan2(np.sqrt(delta[fit]), c[fit])
+        result[fit] = interpolated(at_angles, np.c_[sizes, angles]) / smoothing(angles)
     return result.T
+
+
+def _is_rough(phi: Activation, points: np.ndarray) -> bool:
+    """Tell whether each pair needs its own integral, and refuse if there are too many for that."""
+    std = np.sqrt(points[:2].max())
+    cuts, kinks = (np.count_nonzero(abs(places) < REACH * std) for places in pieces(phi, std)[:2])
+    if cuts <= MANY_CUTS:
+        return False
+    _, _, c, delta = np.unique(points, axis=1)
+    gap = delta / np.maximum(delta + 2 * c * c, 1e-300)  # 1 − |ρ|, within a factor of 2
+    evaluations = np.minimum(*costs(cuts, kinks, gap)).sum()
+    if evaluations > MAX_EVALUATIONS:
+        raise InputError(
+            f"The activation has {cuts:,} wiggles or jumps over fields of size {std:.3g}, so that "
+            f"{len(c):,} pairs of rows each need a long integral, and only about "
+            f"{len(c) * MAX_EVALUATIONS / evaluations:,.0f} are allowed. Use fewer rows, a smaller "
+            "sigma_w or smaller rows."
+        )
+    return True
 
 
 def _from_gaps(

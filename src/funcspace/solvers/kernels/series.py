@@ -15,7 +15,7 @@ from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.quadrature import field_rule
 
 TOLERANCE = 2e-15
-_ROUNDING = 5e-15  # of a sum over the nodes, relative to its terms
+ROUNDING = 5e-15  # of a sum over the nodes, relative to its terms
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _expand(
         for q in range(size):  # the recurrence of the polynomials, times the weighted φ − mean
             older[q], newer[q] = 0.0, weight[q] * (value[q] - mean)
             variance += newer[q] * (value[q] - mean)
-        noise = _ROUNDING * math.sqrt(variance + mean * mean)
+        noise = ROUNDING * math.sqrt(variance + mean * mean)
         alpha[i, 0], rest, k = mean, variance, 0
         if variance <= noise * noise:
             continue
@@ -77,10 +77,10 @@ def _expand(
                 total += newer[q]
             alpha[i, k] = total if abs(total) > noise else 0.0
             rest -= total * total
-            if rest < _ROUNDING * variance and alpha[i, k] == alpha[i, k - 1] == 0:
+            if rest < ROUNDING * variance and alpha[i, k] == alpha[i, k - 1] == 0:
                 break
         # Once the rest is lost in rounding, the last terms are a better guide to it.
-        if rest < _ROUNDING * variance:
+        if rest < ROUNDING * variance:
             rest = 10 * (alpha[i, k] ** 2 + alpha[i, k - 1] ** 2)
         for term in range(k, -1, -1):
             tails[i, term] = math.sqrt(rest / variance)

@@ -62,8 +62,6 @@ def fate(layer: Layer, start: float) -> Fate:
 
 def nonlinearity(layer: Layer, variance: float | np.ndarray) -> np.ndarray:
     """Return the share of the next variance that is not a linear function of the field."""
-    if not layer.phi.traits.has_slope:
-        return np.ones_like(variance)
     slope = moments(layer.phi, variance, variance, 0.0)[1]
     return 1 - layer.weight * variance * slope / layer.step(variance)[0].reshape(slope.shape)
 

@@ -82,7 +82,7 @@ def limit(network: Network, n: int) -> LimitLaw:
     starts = [start or layer.least_variance for start in layer.weight * sizes + layer.bias]
     starts = [float(start) for start in starts if start]
     try:
-        if not layer.step(np.array(starts))[0].any():
+        if network.phi.traits.powers == (0,) and not layer.least_variance:
             text = "The activation is zero, so every output is False."
             zero = Estimate.exact(0, METHOD)
             return LimitLaw("single", text, 1, zero, ("0" * 2**n,), 0.0, phase="ordered")
@@ -90,9 +90,9 @@ def limit(network: Network, n: int) -> LimitLaw:
         if not _same_end(layer, starts, end):
             text = "Patterns with different numbers of ones settle at different variances."
             return LimitLaw("undecided", text)
+        law = _frozen(network, ties, starts[0]) if end.gap is None else _settled(ties, end)
     except InputError as cause:
         return LimitLaw("undecided", f"The variance could not be followed to its end. {cause}")
-    law = _frozen(network, ties, starts[0]) if end.gap is None else _settled(ties, end)
     return dataclasses.replace(
         law,
         description=f"{law.description} {_remarks(end)}".strip(),
@@ -156,7 +156,7 @@ def _frozen(network: Network, ties: Ties, start: float) -> LimitLaw:
         return _uniform(text, ties.free, _allowed(ties))
     layer = Layer.of(network)
     infinite = network.replace(depth=1, width=None)
-    if abs(nonlinearity(Layer(layer.phi, 1.0, 0.0), np.array([1e-4, 1.0, 1e4]))).max() < 1e-9:
+    if layer.phi.traits.powers == (1,) or _is_straight(layer):
         return _perceptron(infinite, ties, constant_input)
     depth = _freezing_depth(layer, start)
     text = (
@@ -165,6 +165,14 @@ def _frozen(network: Network, ties: Ties, start: float) -> LimitLaw:
     )
     stand_in = infinite.at_depth(depth) if depth else None
     return LimitLaw("other", text, 2**ties.free, None, _allowed(ties), stand_in=stand_in)
+
+
+def _is_straight(layer: Layer) -> bool:
+    """Whether a user's function is a multiple of its field."""
+    if layer.phi.traits.compiled:
+        return False
+    fields, right, left, _ = layer.phi.probes
+    return bool(np.allclose([right, -left], right[-1] / fields[-1] * fields, 1e-14, 0))
 
 
 def _perceptron(network: Network, ties: Ties, constant_input: bool) -> LimitLaw:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from funcspace.errors import InputError
 from funcspace.machines.activations.traits import Activation
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.solvers.kernels.moments import diagonal_moments, moments
 from funcspace.solvers.mean_field.roots import root
@@ -27,7 +29,7 @@ class Layer:
 
     @classmethod
     def of(cls, network: Network) -> "Layer":
-        return cls(network.phi, network.sigma_w**2, network.sigma_b**2)
+        return cls(resolved(network.phi), network.sigma_w**2, network.sigma_b**2)
 
     @property
     def tolerance(self) -> float:
@@ -51,11 +53,10 @@ class Layer:
     def step(self, variances: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the next variances, and χ: the factor on the squared distance of close inputs."""
         with np.errstate(over="ignore", invalid="ignore"):
-            square, slope = diagonal_moments(self.phi, np.atleast_1d(variances))
+            variances = np.atleast_1d(variances)
+            square, slope = diagonal_moments(self.phi, variances, self.bias / self.weight)
             after, chi = self.weight * square + self.bias, self.weight * slope
-        return np.where(np.isnan(after), np.inf, after), np.where(
-            self.phi.traits.has_slope, chi, np.inf
-        )
+        return np.where(np.isnan(after), np.inf, after), chi
 
     def drift(self, variances: Any) -> np.ndarray:
         """Return the relative change that the layer makes to each variance."""
@@ -125,7 +126,13 @@ class CorrelationMap:
 
     @functools.cached_property
     def _after(self) -> float:
-        return float(self.layer.step(self.variance)[0][0])
+        after = float(self.layer.step(self.variance)[0][0])
+        if not after:
+            raise InputError(
+                "It dies away until the activation is zero on all likely fields. Use a larger "
+                "sigma_w, or sigma_b > 0."
+            )
+        return after
 
     @property
     def slope_at_one(self) -> float:
@@ -133,9 +140,7 @@ class CorrelationMap:
 
     def slope(self, gap: float) -> float:
         """Return dρ′/dρ at ρ = 1 − gap."""
-        if self.layer.phi.traits.has_slope or self.layer.phi.traits.compiled:
-            return self.layer.weight * self._moments(gap)[1] * self.variance / self._after
-        return (self.gap(gap * (1 + 1e-4)) - self.gap(gap * (1 - 1e-4))) / (2e-4 * gap)
+        return self.layer.weight * self._moments(gap)[1] * self.variance / self._after
 
     def gap(self, gap: float) -> float:
         """Return 1 − ρ′ for ρ = 1 − gap."""
@@ -143,10 +148,11 @@ class CorrelationMap:
         if traits.degree is not None:
             kept = layer.weight * traits.mean_square * self.variance**traits.degree / self._after
             return kept * float(layer.phi.gaps(np.float64(gap), np.float64(2 - gap))[0])
-        if gap < SMALL_GAP and traits.has_slope:
-            roots = (1 + _NODES) / 2  # the slope is smooth in √gap even if φ has a kink
+        if gap < SMALL_GAP:
+            roots = (1 + _NODES) / 2  # this integrand is smooth even if φ has a kink or a jump
             return gap * float((_WEIGHTS * roots) @ [self.slope(gap * u * u) for u in roots])
-        return 1 - (layer.weight * self._moments(gap)[0] + layer.bias) / self._after
+        fall = self._moments(0.0)[0] - self._moments(gap)[0]  # a large bias would cancel
+        return layer.weight * fall / self._after
 
     def settled_gap(self, tolerance: float) -> float:
         """Return 1 − ρ at the attracting fixed point. Slopes within `tolerance` of 1 count as 1."""
@@ -160,10 +166,13 @@ class CorrelationMap:
         if mean_square <= 1e-16 * self._after:  # activations have no mean, and no bias counts
             return 1.0
         low = 0.25
-        while self.gap(low) <= low:
-            if (low := low / 4) < 1e-300:
-                return low
-        return root(lambda gap: self.gap(gap) / gap - 1, low, 4 * low)
+        while (after := self.gap(low)) <= low:
+            if (low := min(low / 4, after / 2)) < 1e-300:
+                return 1e-300
+        high = 4 * low
+        while high < 1 and self.gap(high) > high:
+            high = min(4 * high, 1.0)
+        return root(lambda gap: self.gap(gap) / gap - 1, low, high)
 
     def _moments(self, gap: float) -> tuple[float, float]:
         q = self.variance

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from funcspace.errors import InputError
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.runtime.runner import spans
 from funcspace.solvers.asymptotics import Pairs
@@ -122,7 +123,7 @@ def _variances(
 
 
 def _mean_activations(network: Network, variances: np.ndarray) -> np.ndarray:
-    phi = network.phi
+    phi = resolved(network.phi)
     distinct, index = np.unique(variances, return_inverse=True)
     std, means = np.sqrt(distinct), np.zeros_like(distinct)
     if not phi.traits.odd:
@@ -134,7 +135,7 @@ def _mean_activations(network: Network, variances: np.ndarray) -> np.ndarray:
 
 
 def _require_time(network: Network, integrals: int) -> None:
-    if not network.phi.traits.compiled and integrals > MAX_INTEGRALS:
+    if not resolved(network.phi).traits.compiled and integrals > MAX_INTEGRALS:
         raise InputError(
             f"These overlaps need {integrals:,} double integrals of your activation, and the limit "
             f"is {MAX_INTEGRALS:,}. Use fewer layers or variables, or a built-in activation."

@@ -7,14 +7,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from funcspace.boolean.patterns import spin_patterns
+from funcspace.estimate import Estimate
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
+from funcspace.numerics.distinct import distinct_rows
 from funcspace.runtime.blas import single_threaded_blas
 from funcspace.runtime.memory import require_memory
 from funcspace.runtime.runner import Runner
 from funcspace.solvers.kernels.gaps import gaps
 from funcspace.solvers.kernels.hypercube import CubeKernel, cube_kernels
 from funcspace.solvers.orthants.field import Field, field_of_gaps, field_of_vectors, stretch_for
+from funcspace.solvers.orthants.results import EXACT, METHODS
 
 COPIES = 6  # of the kernel, held at once
 FAINTEST = -100.0  # the log of the least spread that a Walsh mode is given
@@ -56,7 +60,7 @@ def _linear_bias(network: Network, depth: int) -> float | None:
 
 def _has_full_rank(network: Network, depth: int) -> bool:
     """Whether the kernel of any distinct rows is surely positive definite."""
-    traits = network.phi.traits
+    traits = resolved(network.phi).traits
     if depth == 1 or isinstance(traits.powers, tuple) or not traits.compiled:
         return False  # a polynomial, as a user's function may be too
     biased = network.sigma_b > 0 or network.inputs in ("bias", "literals")
@@ -79,7 +83,7 @@ def _cube_field(kernel: CubeKernel, n: int, runner: Runner) -> Field:
     """Factor the kernel by its Walsh spectrum, whose zeros are exact."""
     patterns = np.arange(2**n, dtype=np.uint16)
     degrees = np.flatnonzero(kernel.log_spectrum > -np.inf)
-    if not degrees.any():  # the field is zero, or the same on every pattern
+    if not degrees.any() or not kernel.gap.any():  # it is zero, or the same on every pattern
         return field_of_vectors(np.full((2**n, 1), float(degrees.size)))
     stretch = stretch_for(kernel.gap.max())
     log_shrink = (kernel.log_scale - math.log(stretch)) / 2
@@ -128,7 +132,34 @@ def restriction(network: Network, field: Field, word: str = "pattern") -> str:
         reasons.append(_EVEN)
     if rank < size:
         reasons.append(_low_rank(network, field, word))
+    if reasons and _rests_on_probes(network):
+        reasons.append(_PROBED)
     return " ".join(reasons)
+
+
+def ruled_out(
+    network: Network, field: Field, rows: np.ndarray, names: np.ndarray | None, word: str,
+    bits: np.ndarray,
+) -> Estimate:  # fmt: skip
+    """Return log P = −inf for bits that the field cannot have: exact only if there is a proof."""
+    reason = why_impossible(network, field, names, word, bits)
+    if not _rests_on_probes(network) or _defy_any_activation(network, rows, bits):
+        return Estimate.exact(-math.inf, METHODS[EXACT], reason)
+    note = f"The probability is zero, or below what rounding can tell. {reason} {_PROBED}"
+    return Estimate(-math.inf, math.inf, METHODS[EXACT], "approximate", note, converged=False)
+
+
+def _rests_on_probes(network: Network) -> bool:
+    return network.depth > 1 and not network.phi.traits.compiled
+
+
+def _defy_any_activation(network: Network, rows: np.ndarray, bits: np.ndarray) -> bool:
+    """Whether equal rows ask for different bits, or a field of exactly zero for bit 1."""
+    first, source = distinct_rows(rows)
+    if (bits[first][source] != bits).any():
+        return True
+    silent = not network.sigma_b and not network.phi.value(np.zeros(1))[0]
+    return bool(silent and bits[~input_vectors(network.inputs, rows).any(axis=1)].any())
 
 
 def why_impossible(
@@ -152,6 +183,10 @@ def why_impossible(
     )
 
 
+_PROBED = (
+    "This is what the values of your activation show in double precision, which is no proof; "
+    "a built-in activation gets one."
+)
 _ODD = f"With no bias this network is odd: negating the input negates the output. {LIFT}"
 _EVEN = f"With no bias this network cannot tell an input from its opposite or its multiples. {LIFT}"
 

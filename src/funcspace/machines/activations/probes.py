@@ -1,0 +1,141 @@
+"""What the values of a user's function suggest about it. They never prove anything."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from funcspace.machines.activations import builtin
+from funcspace.machines.activations.traits import Activation
+
+Function = Callable[[np.ndarray], np.ndarray]
+
+ORDINARY = 30.0  # every activation must be finite up to this field
+# Dense where people put kinks, and sparse over all the sizes that a field can have.
+FIELDS = (
+    10 ** np.r_[np.arange(-1000, -30) / 10, np.arange(-1200, 1600) / 400, np.arange(40, 1001) / 10]
+)
+CANCELS_BELOW = 1e-3  # a formula that cancels at 0 still has 13 digits at this field
+COPY_REACH = 1e12  # a copy must agree at least so far; float32 can still cube it
+LARGEST_PARAMETER = 1e6  # of a copy; with more, a cubic overflows on the probes
+ROUNDINGS = 16  # that a formula may differ by from another for the same function
+
+
+class Probes(NamedTuple):
+    """A function's values at 0, and at ±fields as far out as both are finite."""
+
+    fields: np.ndarray
+    right: np.ndarray
+    left: np.ndarray
+    at_zero: float
+
+    @property
+    def height(self) -> float:
+        """The largest size of a value at fields up to 1."""
+        end = np.searchsorted(self.fields, 1.0)
+        return float(max(abs(self.right[:end]).max(), abs(self.left[:end]).max()))
+
+    @property
+    def precision(self) -> float:
+        """The rounding of the values, which is float32's if a function computes in it."""
+        values = np.r_[self.right[self.fields <= ORDINARY], self.left[self.fields <= ORDINARY]]
+        with np.errstate(over="ignore"):
+            single = (values.astype(np.float32) == values).all()
+        return float(np.finfo(np.float32 if single else np.float64).eps)
+
+    @property
+    def powers(self) -> str | tuple[int, ...]:
+        """The `Traits.powers` that the values suggest."""
+        right, left = self.right / 2, self.left / 2  # so that their sums stay finite
+        allowed = 1e-14 * (abs(right) + abs(left)) + 1e-15 * self.height  # terms may cancel
+        odd_part, even_part = right - left, right + left
+        if (self.right == self.at_zero).all() and (self.left == self.at_zero).all():
+            return (0,)
+        if (abs(even_part) <= allowed).all():
+            return "odd"
+        if (abs(odd_part) <= allowed).all():
+            return "even"
+        one = np.searchsorted(self.fields, 1.0)
+        line = odd_part[one] / self.fields[one] * self.fields
+        return "even and 1" if (abs(odd_part - line) <= allowed).all() else "all"
+
+    @property
+    def max_slope(self) -> float:
+        """The steepest slope between neighbours, away from 0 where rounding would fake one."""
+        kept = self.fields > 1e-6
+        with np.errstate(over="ignore"):
+            rises = abs(np.diff([self.right[kept], self.left[kept]]))
+            return float((rises / np.diff(self.fields[kept])).max())
+
+    def series_at_zero(self) -> dict[int, Polynomial]:
+        """Return φ(h) / h on each side of 0 on which the formula cancels, as exp(h) − 1 does.
+
+        Its rounding would pass for steps, and then for a dead zone.
+        """
+        series = {}
+        clean = (self.fields >= CANCELS_BELOW) & (self.fields < 20 * CANCELS_BELOW)
+        for side, values in ((1, self.right), (-1, self.left)):
+            if self.at_zero == 0 and 1e-19 < self.fields[(values != 0).argmax()] < 1e-13:
+                fields = side * self.fields[clean]
+                fit = Polynomial.fit(fields, values[clean] / fields, 5)
+                if np.allclose(fields * fit(fields), values[clean], rtol=1e-11, atol=0):
+                    series[side] = fit
+        return series
+
+    def built_in(self) -> Activation | None:
+        """Return the built-in activation that has all these values, to rounding."""
+        if self.fields[-1] < COPY_REACH:
+            return None
+        fields = np.r_[0, self.fields, -self.fields]
+        values = np.r_[self.at_zero, self.right, self.left]
+        rounding = ROUNDINGS * self.precision
+        for candidate in self._candidates():
+            own = candidate.value(fields)
+            # A formula's terms may cancel, near 0 and at the roots of a cubic.
+            size = 1 + abs(own) + abs(candidate.value(fields / 2))
+            if (abs(values - own) <= rounding * size).all():
+                return candidate
+        return None
+
+    def _candidates(self) -> list[Activation]:
+        candidates = [kind() for kind in builtin.BUILT_IN.values() if kind._field_defaults]
+        far = np.searchsorted(self.fields, COPY_REACH / 2)
+        field, right, left = (float(row[far]) for row in self[:3])
+        parameters = {builtin.LeakyRelu: -left / field, builtin.Cubic: (right - field) / field**3}
+        for kind, parameter in parameters.items():
+            if abs(parameter) <= LARGEST_PARAMETER:
+                candidates.append(kind(float(f"{parameter:.15g}")))  # as it was likely typed
+        return candidates
+
+
+def is_repeatable(function: Function) -> bool:
+    """Tell whether calling a function again gives the same values."""
+    fields = _scattered(1.0)
+    first = function(fields)
+    return all(np.array_equal(first, function(fields), equal_nan=True) for _ in range(2))
+
+
+def is_elementwise(function: Function) -> bool:
+    """Tell whether each value is the same in another array, at another place in it, and alone."""
+    for size in (1.0, 1e-3, ORDINARY, 1e6):
+        fields = _scattered(size)
+        try:
+            whole = function(fields).ravel()
+        except ValueError:  # it may well fail on fields so large
+            if size <= ORDINARY:
+                raise
+            continue
+        # Vectorised loops may round their last elements differently, even in float32.
+        allowed = 1e-5 * np.median(abs(np.nan_to_num(whole)))
+        moved = np.roll(np.arange(whole.size)[::-1], 5)
+        for picked in (moved.reshape(16, -1), moved[:6].reshape(2, 3), moved[:1].reshape(1, 1)):
+            part = function(fields.ravel()[picked])
+            if not np.allclose(part, whole[picked], 1e-5, allowed, equal_nan=True):
+                return False
+    return True
+
+
+def _scattered(size: float) -> np.ndarray:
+    """Return a matrix of fields up to this size, in no order."""
+    return size * np.sin(np.arange(1.0, 257) ** 2).reshape(4, -1)
