@@ -3,7 +3,7 @@
 - The questions: `distribution`, `entropy`, `log_probability` and `layers`. Rare labels go through
   `impossible`, then `rare` and `conditional`.
 - `choice` picks a sampler (see `blocks`) for the distinct `patterns`: `networks` (on `plan`,
-  `weights`, `fields` and `scales`), `circuits` (on `gates`), `infinite`, or a user's
-  own `models`.
+  `weights`, `fields`, `precision`, `scales` and `extremes`), `circuits` (on `gates`), `infinite`,
+  or a user's own `models`.
 - `counting` fills a `tally`, from which `statistics` makes estimates.
 """

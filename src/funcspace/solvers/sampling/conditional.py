@@ -76,8 +76,7 @@ class Conditional:
 
     def _vectors(self, layer: Layer) -> np.ndarray:
         """Return v, draws × patterns × coordinates, whose output fields go as v · z."""
-        network = self.sampler.network
-        states = self.sampler.activated(layer.fields)
+        network, states = self.sampler.network, layer.states
         if network.sigma_b:
             size = math.log(network.sigma_b * math.sqrt(states.shape[1]) / network.sigma_w)
             bias = np.exp(np.clip(size - layer.log_scales, -300, 300))

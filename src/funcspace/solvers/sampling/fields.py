@@ -130,9 +130,13 @@ def layer_states(plan: Plan, work: Work, layer: int) -> np.ndarray:
 
 @borrowing
 def advance(
-    phi: Any, plan: Plan, work: Work, keys: np.ndarray, start: int, stop: int, outputs: np.ndarray
-) -> None:
-    """Take the draws with these keys through some layers. The last writes the output fields."""
+    phi: Any, plan: Plan, work: Work, keys: np.ndarray, start: int, stop: int,
+    outputs: np.ndarray, faded: np.ndarray,
+) -> None:  # fmt: skip
+    """Take the draws with these keys through some layers. The last writes the output fields.
+
+    `faded` marks the draws in which a pattern's states fell below its floor.
+    """
     step = work.step
     for draw in range(len(keys)):
         slot = min(draw, len(work.states) - 1)
@@ -142,7 +146,9 @@ def advance(
         for layer in range(start, stop):
             width, top = plan.widths[layer + 1], _top_row(plan, work.height, layer + 1)
             gain = plan.sigma_w / math.sqrt(plan.widths[layer])
-            _weighted_sums(plan, work, slot, layer, gain, word(keys[draw], layer + 1))
+            if _prepare(plan, work, slot, layer, gain):
+                faded[draw] = True
+            _weighted_sums(plan, work, slot, layer, word(keys[draw], layer + 1))
             for a in range(plan.patterns):
                 row = (top + a) * step
                 if layer + 2 == len(plan.widths):
@@ -172,12 +178,11 @@ def _load_inputs(plan: Plan, work: Work, slot: int, key: Any) -> None:
 
 
 @borrowing
-def _weighted_sums(plan: Plan, work: Work, slot: int, layer: int, gain: float, key: Any) -> None:
+def _weighted_sums(plan: Plan, work: Work, slot: int, layer: int, key: Any) -> None:
     """Put (W, b)(s, last coordinate) for standard normal W and b in place of the next states."""
     states, normals, biases = work.states[slot], work.normals[slot], work.biases[slot]
     step, height, nodes, width = work.step, work.height, plan.widths[layer], plan.widths[layer + 1]
     top, target = _top_row(plan, height, layer), _top_row(plan, height, layer + 1) * step
-    _prepare(plan, work, slot, layer, top, gain)
     if width == 1 and not is_shared(plan, layer):  # one node's weights cost less than overlaps
         fill_normal(key, normals, nodes + 1)
         for a in range(plan.patterns):
@@ -203,13 +208,15 @@ def _weighted_sums(plan: Plan, work: Work, slot: int, layer: int, gain: float, k
 
 
 @inlined
-def _prepare(plan: Plan, work: Work, slot: int, layer: int, top: int, gain: float) -> None:
-    """Set the coordinate that meets the biases, and rescale the patterns that have strayed."""
+def _prepare(plan: Plan, work: Work, slot: int, layer: int, gain: float) -> bool:
+    """Set the biases' coordinate, rescale the patterns that have strayed, and tell if any faded."""
+    top, faded = _top_row(plan, work.height, layer), False
     states, nodes, sigma_b = work.states[slot], plan.widths[layer], plan.sigma_b
     for a in range(plan.patterns):
         row, log_scale, square = (top + a) * work.step, work.log_scales[slot, a], np.float64(nodes)
         if layer < plan.first_spins:
             square = np.float64(dot(states, row, states, row, padded(nodes, PAD)))
+        faded |= square < plan.floors[a]
         bias, excess, following = sigma_b / gain, log_scale, log_scale * plan.window.large_power
         if not is_calm(plan.window, gain * gain * square + sigma_b**2, log_scale):
             factor, bias, excess, following = rescaled(
@@ -219,6 +226,7 @@ def _prepare(plan: Plan, work: Work, slot: int, layer: int, top: int, gain: floa
                 states[np.uint64(row + node)] *= factor
         work.biases[slot, top + a], work.excess[slot, a] = bias, excess
         work.log_scales[slot, a] = following
+    return faded
 
 
 @inlined

@@ -7,6 +7,7 @@ import numpy as np
 from funcspace.boolean.patterns import OPEN, Labelled
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import leaves
 from funcspace.machines.network import Network
@@ -41,9 +42,15 @@ def _in_network(network: Network, part: Labelled, effort: Effort) -> list[Estima
     if len(part.rows) > MAX_ROWS:
         return []
     wide = network.replace(width=None, weights="normal", recurrent=False)
-    (found,) = log_probabilities(wide, part, [wide.depth], effort)
+    try:
+        (found,) = log_probabilities(wide, part, [wide.depth], effort)
+    except InputError:  # the finite network can be drawn although its kernel is refused
+        return []
     answers: list[Estimate | None] = [None] * len(found)
     for f in np.flatnonzero([estimate.value == -np.inf for estimate in found]):
+        # Narrow layers may reach a far kink of a user's function, which wide ones never feel.
+        if found[f].kind != "exact" and not resolved(network.phi).traits.compiled:
+            continue
         if _can_die(network):
             # Zero fields give bit 0, so a relation among patterns of bit 0 alone proves nothing.
             zeros = Labelled(part.rows, np.where(part.bits[f, None], OPEN, 0).astype(np.uint8))
@@ -55,8 +62,7 @@ def _in_network(network: Network, part: Labelled, effort: Effort) -> list[Estima
 
 def _can_die(network: Network) -> bool:
     """Tell whether a pattern's output field can be exactly zero by chance."""
-    flat = not network.phi.value(np.array([-10.0, -0.1, 0.1, 10.0])).all()
-    return not network.sigma_b and (flat or network.random_first_layer)
+    return not network.sigma_b and (network.phi.traits.dead_zone or network.random_first_layer)
 
 
 def _in_circuit(circuit: Circuit, part: Labelled, effort: Effort) -> list[Estimate | None]:

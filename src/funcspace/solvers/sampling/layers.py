@@ -49,7 +49,7 @@ def _network_layers(sampler: NetworkSampler, nodes: int, streams: Streams, span:
             outputs[layer.batch] = own[:, 0]
             continue
         log_scales = layer.log_scales[:, :, None] + layer.log_scales[:, None]
-        distinct = _scaled(_overlaps(sampler.activated(layer.fields)), log_scales)
+        distinct = _scaled(_overlaps(layer.states), log_scales)
         fields[layer.batch, layer.number - 1] = own
         overlaps[layer.batch, layer.number - 1] = distinct[:, source[:, None], source] * np.outer(
             sign, sign

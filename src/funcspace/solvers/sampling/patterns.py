@@ -28,7 +28,7 @@ class Patterns(NamedTuple):
         vectors, sign = input_vectors(network.inputs, rows), np.ones(len(rows), np.float32)
         odd = (network.phi.traits.odd or network.depth == 1) and not network.sigma_b
         # If φ has a dead zone, or layer 0 may copy only zeros, opposite rows may both get bit 0.
-        odd = odd and (network.depth == 1 or bool(network.phi.value(np.logspace(-9, 1, 6)).all()))
+        odd = odd and (network.depth == 1 or not network.phi.traits.dead_zone)
         if odd and (not network.random_first_layer or network.width is None or vectors.all()):
             leading = vectors[np.arange(len(rows)), (vectors != 0).argmax(axis=1)]
             sign[leading < 0] = -1

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcspace.machines.activations.builtin import Sign
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.numerics.elementary import like
 from funcspace.numerics.instructions import at
 from funcspace.numerics.products import PAD, padded
 from funcspace.runtime.compiled import compiled, inlined
 from funcspace.solvers.sampling.scales import Window, fits_single
+
+SMALL_BIAS = 1e-6
 
 
 class Plan(NamedTuple):
@@ -19,6 +23,7 @@ class Plan(NamedTuple):
     Attributes:
         inputs: The input vectors as columns, padded to whole lanes, in the working precision.
         log_scales: The logarithm of the factor that was taken out of each column.
+        floors: For each pattern, the sum of squared states below which some may have underflowed.
         copies: Whether the first states are random copies of the inputs.
         first_shared, end_shared: The range of layers that are one draw; (0, 0) if none are.
         first_spins: The first layer whose states, and those it shares weights with, are ±1.
@@ -26,6 +31,7 @@ class Plan(NamedTuple):
 
     inputs: np.ndarray
     log_scales: np.ndarray
+    floors: np.ndarray
     patterns: int
     widths: np.ndarray
     copies: bool
@@ -56,17 +62,25 @@ def planned(network: Network, vectors: np.ndarray, *, precise: bool = False) -> 
     if not network.recurrent or shared[1] - shared[0] < 2:
         shared = (0, 0)
     first_spins = network.depth
-    if single and network.activation == "sign":
+    if single and isinstance(resolved(network.phi), Sign):
         if copies and (abs(vectors) == 1).all():
             first_spins = 0
         elif not (copies and shared[1]):
             first_spins = 1
     widths = np.array([first, *hidden, 1], np.int64)
     window = Window.of(network, single)
+    # Underflow is harmless beside a bias, and a layer with a dead zone may be truly silent.
+    harmless = network.sigma_b > SMALL_BIAS or network.phi.traits.dead_zone
+    floors = vectors.any(axis=1) * (0.0 if harmless else faintest_state(inputs.dtype) ** 2)
     return Plan(
-        inputs, log_scales, len(vectors), widths, copies, *shared, first_spins, uniform,
+        inputs, log_scales, floors, len(vectors), widths, copies, *shared, first_spins, uniform,
         network.sigma_w, network.sigma_b, window,
     )  # fmt: skip
+
+
+def faintest_state(kind: np.dtype) -> float:
+    """Return the size of a state beside which any that underflows is lost in rounding."""
+    return 1e-12 if kind == np.float32 else 1e-100
 
 
 def _moderated(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from funcspace.boolean.patterns import Labelled
+from funcspace.errors import InputError
 from funcspace.estimate import Estimate
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.sampling.blocks import Sampler, in_blocks
@@ -90,9 +91,12 @@ def _precise(sampler: NetworkSampler, rows: np.ndarray, effort: Effort) -> Netwo
     from funcspace.solvers.kernels.gaps import gaps
 
     network, distinct = sampler.network, sampler.patterns.rows
-    (found,) = gaps(network.replace(width=None), distinct, [network.depth], effort.runner)
-    close = np.count_nonzero(found.gap < NEAR) > len(distinct)
-    return NetworkSampler.of(network, rows, precise=True, explicit=bool(close))
+    try:
+        (found,) = gaps(network.replace(width=None), distinct, [network.depth], effort.runner)
+        close = bool(np.count_nonzero(found.gap < NEAR) > len(distinct))
+    except InputError:  # the finite network can be drawn although its kernel is refused
+        close = True
+    return NetworkSampler.of(network, rows, precise=True, explicit=close)
 
 
 def _log_moments(task: Conditional, span: slice) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 Far from 1, an activation is a power law: φ(ch) = cᵖ φ(h). So a pattern whose fields would leave a
 window around 1 is held at its edge, and the rest of its size is carried as a logarithm. Otherwise
-underflow would pass for a dead layer, and overflow would give NaN.
+underflow would pass for a dead layer, and overflow would give NaN. Where φ follows no single power
+law, `extremes` takes over.
 """
 
 import math
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcspace.errors import InputError
+from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.runtime.compiled import compiled, inlined
 
@@ -54,7 +56,7 @@ def fits_single(network: Network) -> bool:
 def _heights(network: Network, fields: np.ndarray, pick: Any = max) -> np.ndarray:
     """Return the larger (or smaller) of |φ(h)| and |φ(−h)|."""
     try:
-        values = abs(network.phi.value(np.r_[fields, -fields])).reshape(2, -1)
+        values = abs(resolved(network.phi).value(np.r_[fields, -fields])).reshape(2, -1)
     except InputError:  # a user's function that overflows; it is refused if fields get there
         return np.full(len(fields), np.inf)
     return np.array([pick(pair) for pair in values.T])

@@ -81,9 +81,13 @@ def layer_states(plan: Plan, work: Work, layer: int) -> np.ndarray:
 
 @borrowing
 def advance(
-    phi: Any, plan: Plan, work: Work, keys: np.ndarray, start: int, stop: int, outputs: np.ndarray
-) -> None:
-    """Take the draws with these keys through some layers. The last writes the output fields."""
+    phi: Any, plan: Plan, work: Work, keys: np.ndarray, start: int, stop: int,
+    outputs: np.ndarray, faded: np.ndarray,
+) -> None:  # fmt: skip
+    """Take the draws with these keys through some layers. The last writes the output fields.
+
+    `faded` marks the draws in which a pattern's states fell below its floor.
+    """
     step, half, columns = work.step, work.states.shape[1] // 2, outputs.shape[1]
     for draw in range(len(keys)):
         slot = min(draw, len(work.states) - 1)
@@ -95,7 +99,8 @@ def advance(
             source, target = layer % 2 * half, (layer + 1) % 2 * half
             nodes, width = plan.widths[layer], plan.widths[layer + 1]
             gain, inner = plan.sigma_w / math.sqrt(nodes), nodes + (plan.sigma_b > 0)
-            _prepare(plan, states, source, step, nodes, gain, work.squares, log_scales, excess)
+            if _prepare(plan, states, source, step, nodes, gain, work.squares, log_scales, excess):
+                faded[draw] = True
             key, shared = word(keys[draw], layer + 1), is_shared(plan, layer)
             for first in range(0, width, CHUNK):
                 count = min(CHUNK, (nodes if shared else width) - first)
@@ -138,8 +143,8 @@ def _load_inputs(plan: Plan, key: Any, states: Any, step: int, log_scales: Any) 
 def _prepare(
     plan: Plan, states: Any, source: int, step: int, nodes: int, gain: float,
     squares: Any, log_scales: Any, excess: Any,
-) -> None:  # fmt: skip
-    """Add the node that carries the biases, and rescale the patterns that have strayed."""
+) -> bool:  # fmt: skip
+    """Add the biases' node, rescale the patterns that have strayed, and tell if any has faded."""
     bias_node, sigma_b = source + nodes * step, plan.sigma_b
     for column in range(0, plan.patterns, lane_count(states)):
         even = odd = filled(states, 0)
@@ -149,9 +154,10 @@ def _prepare(
             even, odd = even + x * x, odd + y * y
         store(squares, column, even + odd)
         store(states, bias_node + column, filled(states, sigma_b / gain))
-    strays = 0
+    strays = faint = 0
     for a in range(plan.patterns):
         excess[a] = log_scales[a]
+        faint += squares[a] < plan.floors[a]
         strays += not is_calm(plan.window, gain * gain * squares[a] + sigma_b**2, log_scales[a])
         log_scales[a] *= plan.window.large_power
     for a in range(plan.patterns if strays else 0):
@@ -161,6 +167,7 @@ def _prepare(
             )
             for place in range(source + a, bias_node, step):
                 states[place] *= factor
+    return faint > 0
 
 
 @inlined
