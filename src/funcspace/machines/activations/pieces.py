@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial import chebyshev
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -81,20 +82,28 @@ class _Survey:
         self.values = function(self.edges)
         self.height = abs(self.values[abs(self.edges) <= unit]).max()
         self.slivers = np.empty((2, 0))
+        self.grid = self.edges[1:-1]
+        sizes = abs(self.sampled(self.edges[:-1], self.edges[1:])).max(axis=1)
+        self.nearby = sliding_window_view(np.pad(sizes, 1), 3).max(axis=1)
+
+    def sampled(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        points = (low + high)[:, None] / 2 + (high - low)[:, None] / 2 * _NODES
+        points[:, 0], points[:, -1] = low, high
+        return self.function(points)
 
     def allowed(self, size: np.ndarray, place: np.ndarray) -> np.ndarray:
         """Return the misfit that is allowed where the function has this size."""
         # Far out, terms that grow with the field leave their rounding, even if they cancel.
         least = self.height * np.maximum(1, 1e-3 * abs(place))
+        # Where it sets out from 0, the rounding of the field is all that its values show.
+        least = np.maximum(least, 1e-2 * self.nearby[np.searchsorted(self.grid, place)])
         return self.tolerance * np.maximum(size, least) + np.finfo(float).tiny
 
     def fits(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each panel's Chebyshev coefficients, and whether they die away."""
-        points = (low + high)[:, None] / 2 + (high - low)[:, None] / 2 * _NODES
-        points[:, 0], points[:, -1] = low, high
-        values = self.function(points)
+        values = self.sampled(low, high)
         coefficients = values @ _TO_COEFFICIENTS
-        allowed = self.allowed(abs(values).max(axis=1), np.minimum(abs(low), abs(high)))
+        allowed = self.allowed(abs(values).max(axis=1), np.where(abs(low) < abs(high), low, high))
         return coefficients, abs(coefficients[:, -3:]).max(axis=1) <= allowed
 
     def are_smooth(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:

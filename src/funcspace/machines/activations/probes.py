@@ -68,6 +68,12 @@ class Probes(NamedTuple):
             rises = abs(np.diff([self.right[kept], self.left[kept]]))
             return float((rises / np.diff(self.fields[kept])).max())
 
+    @property
+    def has_cusp(self) -> bool:
+        """Whether φ leaves 0 as steeply as √|h| or more, so that E φ′² is infinite."""
+        rise = max(abs(self.right[0] - self.at_zero), abs(self.left[0] - self.at_zero))
+        return bool(rise > 0.01 * self.height * np.sqrt(self.fields[0]) > 0)
+
     def series_at_zero(self) -> dict[int, Polynomial]:
         """Return φ(h) / h on each side of 0 on which the formula cancels, as exp(h) − 1 does.
 

@@ -46,13 +46,31 @@ class UserActivation:
 
     @functools.cached_property
     def findings(self) -> Findings:
-        return _findings(_Known(id(self.function), np.hstack(self.probes).tobytes(), self))
+        known = _Known(id(self.function), np.hstack(self.probes[1:]).tobytes(), self)
+        findings = _findings(known)
+        places, sizes = findings.jumps
+        if places.size:  # a threshold can be moved without changing any probe
+            margin = 1e-14 * abs(places) + pieces.NEARLY_ZERO
+            rises = self.value(places + margin) - self.value(places - margin)
+            if not np.allclose(rises, sizes, rtol=0.5, atol=0):
+                return _findings.__wrapped__(known)
+        return findings
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UserActivation) and self.findings is other.findings
+
+    def __hash__(self) -> int:
+        return id(self.findings)
 
     @functools.cached_property
     def probes(self) -> probes.Probes:
-        self._require_elementwise()
         fields = probes.FIELDS[probes.FIELDS <= probes.ORDINARY]
-        ordinary = np.array([self._finite(x, self._call(x)) for x in (fields, -fields)])
+        try:
+            ordinary = np.array([self._finite(x, self._call(x)) for x in (fields, -fields)])
+            at_zero = float(self._finite(np.zeros(1), self._call(np.zeros(1)))[0])
+        except InputError:
+            self.require_elementwise()  # which may be the true reason
+            raise
         far = probes.FIELDS[len(fields) :]
         try:
             beyond = np.array([self._call(far), self._call(-far)])
@@ -60,8 +78,11 @@ class UserActivation:
             beyond = np.empty((2, 0))
         finite = np.logical_and.accumulate(np.isfinite(beyond).all(axis=0))
         right, left = np.hstack([ordinary, beyond[:, finite]])
-        at_zero = float(self._finite(np.zeros(1), self._call(np.zeros(1)))[0])
         return probes.Probes(probes.FIELDS[: len(right)], right, left, at_zero)
+
+    @functools.cached_property
+    def height(self) -> float:
+        return self.probes.height
 
     @property
     def g(self) -> float:
@@ -122,7 +143,8 @@ class UserActivation:
         step = 6e-6 * np.where(wide == 0, 1, np.minimum(abs(wide), 1 + abs(wide) / 100))
         return ((self.value(wide + step) - self.value(wide - step)) / (2 * step)).astype(x.dtype)
 
-    def _require_elementwise(self) -> None:
+    def require_elementwise(self) -> None:
+        """Refuse a function whose values depend on more than their own fields."""
         if not probes.is_repeatable(self._call):
             raise InputError(
                 f"The activation {self.name} gave different values for the same fields, so it is "
@@ -162,6 +184,7 @@ class _Known:
 @functools.lru_cache(maxsize=32)
 def _findings(known: _Known) -> Findings:
     phi, seen = known.phi, known.phi.probes
+    phi.require_elementwise()
     tolerance = max(pieces.TOLERANCE, 1000 * seen.precision)
     reach = min(seen.fields[-1] / 2, JUMP_REACH)
     jumps = pieces.nearest_jumps(phi.value, reach, tolerance, FOLLOWED_JUMPS)

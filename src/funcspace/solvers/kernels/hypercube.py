@@ -68,10 +68,17 @@ def cube_kernels(network: Network, n: int, depths: Sequence[int]) -> list[CubeKe
             kernel, spectrum = kernels[k], precise.log_spectrum
             if found[k].shaped_at < depths[k]:
                 spectrum[1:] += _log_size(kernel) - _log_size(precise)
-            if not resolved(network.phi).traits.compiled:  # its series may converge slowly
-                spectrum = np.where(np.isnan(kernel.log_spectrum), spectrum, kernel.log_spectrum)
+            if not resolved(network.phi).traits.compiled:
+                spectrum = _checked(spectrum, kernel)
             kernels[k] = kernel._replace(log_spectrum=spectrum)
     return kernels
+
+
+def _checked(log_spectrum: np.ndarray, rounded: CubeKernel) -> np.ndarray:
+    """Overrule a series, which converges slowly at a kink, where float64 clearly differs."""
+    log_sizes = np.r_[0, np.full(len(log_spectrum) - 1, _log_size(rounded))]
+    misfit = abs(np.exp(log_spectrum - log_sizes) - np.exp(rounded.log_spectrum - log_sizes))
+    return np.where(misfit > RESOLVED / 100, rounded.log_spectrum, log_spectrum)
 
 
 def _log_size(kernel: CubeKernel) -> float:

@@ -116,6 +116,12 @@ def _check_tangent(network: Network, depth: int) -> None:
             "kind='ntk' needs a derivative, and this activation jumps, so its tangent kernel is "
             "infinite. Use kind='nngp', or a smooth step such as 'erf'."
         )
+    phi = resolved(network.phi)
+    if depth > 1 and not phi.traits.compiled and phi.probes.has_cusp:
+        raise InputError(
+            "This activation is as steep as a square root at 0, or steeper, so its tangent kernel "
+            "is infinite. Use kind='nngp', or an activation with a finite slope."
+        )
     shared = depth - (not network.random_first_layer) - (network.recurrent == "hidden")
     if network.recurrent and shared > 1:
         raise InputError(

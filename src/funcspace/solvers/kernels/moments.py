@@ -47,7 +47,7 @@ def diagonal_moments(
     if resolved(phi).traits.compiled:
         return moments(phi, variances, variances, variances, 0.0)
     distinct, index = np.unique(variances, return_inverse=True)
-    alike = np.split(distinct, 1 + np.flatnonzero(np.diff(octaves(phi, np.sqrt(distinct)))))
+    alike = np.split(distinct, 1 + np.flatnonzero(np.diff(octaves(phi, np.sqrt(distinct)) // 8)))
     parts = [
         integrated_squares(phi, group[span], beside)
         for group in alike
@@ -98,7 +98,7 @@ def _by_quadrature(phi: Activation, points: np.ndarray) -> np.ndarray:
 def _is_rough(phi: Activation, points: np.ndarray) -> bool:
     """Tell whether each pair needs its own integral, and refuse if there are too many for that."""
     std = np.sqrt(points[:2].max())
-    cuts, kinks = (np.count_nonzero(abs(places) < REACH * std) for places in pieces(phi, std)[:2])
+    cuts, kinks = (int(np.sum(abs(places) < REACH * std)) for places in pieces(phi, std)[:2])
     if cuts <= MANY_CUTS:
         return False
     _, _, c, delta = np.unique(points, axis=1)

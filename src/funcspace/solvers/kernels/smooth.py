@@ -55,6 +55,8 @@ def fill(
     fragile, ones = close_pairs.are_fragile(phi, layers), np.ones(len(pairs.lengths))
     with runner.progress("kernel") as bar:
         runner.each(start, tiles)
+        if pairs.symmetric:  # a row's rounded gap to itself would keep it from its copies
+            np.fill_diagonal(rho, 1)
         for layer in range(depths[-1]):
             if layer:
                 _advance(phi, pairs, layers, layer - 1, rho, tangent, runner)

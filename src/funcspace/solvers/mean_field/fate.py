@@ -38,7 +38,9 @@ def fate(layer: Layer, start: float) -> Fate:
     variance = layer.settled_variance(start)
     finite = 0 < variance < math.inf
     at = CorrelationMap(layer, layer.within_range(variance))
-    chi = float(layer.step(at.variance)[1][0])
+    after, chi = (float(part[0]) for part in layer.step(at.variance))
+    if not after:
+        raise InputError("It dies away until the activation is zero on all likely fields.")
     if not finite:
         chi = math.inf if chi > 1 / ASYMPTOTIC else 0.0 if chi < ASYMPTOTIC**1.5 else chi
     tolerance = CRITICAL if finite and layer.phi.traits.compiled else ASYMPTOTIC

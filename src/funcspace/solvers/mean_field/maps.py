@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from funcspace.errors import InputError
 from funcspace.machines.activations.traits import Activation
 from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
@@ -126,13 +125,7 @@ class CorrelationMap:
 
     @functools.cached_property
     def _after(self) -> float:
-        after = float(self.layer.step(self.variance)[0][0])
-        if not after:
-            raise InputError(
-                "It dies away until the activation is zero on all likely fields. Use a larger "
-                "sigma_w, or sigma_b > 0."
-            )
-        return after
+        return float(self.layer.step(self.variance)[0][0])
 
     @property
     def slope_at_one(self) -> float:

@@ -216,7 +216,7 @@ def _prepare(plan: Plan, work: Work, slot: int, layer: int, gain: float) -> bool
         row, log_scale, square = (top + a) * work.step, work.log_scales[slot, a], np.float64(nodes)
         if layer < plan.first_spins:
             square = np.float64(dot(states, row, states, row, padded(nodes, PAD)))
-        faded |= square < plan.floors[a]
+        faded |= a < len(plan.floors) and square < plan.floors[a]
         bias, excess, following = sigma_b / gain, log_scale, log_scale * plan.window.large_power
         if not is_calm(plan.window, gain * gain * square + sigma_b**2, log_scale):
             factor, bias, excess, following = rescaled(

@@ -12,6 +12,7 @@ from funcspace.machines.circuit import Circuit
 from funcspace.machines.inputs import leaves
 from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
+from funcspace.solvers.sampling.patterns import Patterns
 
 MAX_ROWS = 1024
 MAX_PRODUCTS = 1e10
@@ -49,7 +50,8 @@ def _in_network(network: Network, part: Labelled, effort: Effort) -> list[Estima
     answers: list[Estimate | None] = [None] * len(found)
     for f in np.flatnonzero([estimate.value == -np.inf for estimate in found]):
         # Narrow layers may reach a far kink of a user's function, which wide ones never feel.
-        if found[f].kind != "exact" and not resolved(network.phi).traits.compiled:
+        doubted = found[f].kind != "exact" and not resolved(network.phi).traits.compiled
+        if doubted and Patterns.of(network, part.rows).allow(part.bits[f]):
             continue
         if _can_die(network):
             # Zero fields give bit 0, so a relation among patterns of bit 0 alone proves nothing.

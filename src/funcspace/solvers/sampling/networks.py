@@ -47,10 +47,9 @@ class NetworkSampler:
         if is_fragile(network, vectors):
             precise = explicit = True
         plan = planned(network, vectors, precise=precise)
-        cost, method = min(
-            (path.cost(plan), name)
+        _, cost, method = min(
+            (explicit and path is not weights, path.cost(plan), name)
             for name, path in PATHS.items()
-            if path is weights or not explicit
         )
         require_memory(
             PATHS[method].draw_bytes(plan),
@@ -119,15 +118,17 @@ class NetworkSampler:
         if phi.traits.compiled:
             states = fields.copy(order="K")
             activate(phi, states.ravel(order="K"), 0, states.size, 1.0)
-            if not self.plan.floors.any():
+            if not self.plan.floors.size:
                 return states
-            doubted = np.einsum("dnp,dnp->dp", states, states) < self.plan.floors
+            doubted = _squares(states) < self.plan.floors
         else:
             states = phi.unchecked(fields)
-            least = SINGLE_SHARE * phi.probes.height if fields.dtype == np.float32 else 0.0
-            with np.errstate(all="ignore"):
-                sizes = np.sqrt(np.einsum("dnp,dnp->dp", states, states) / states.shape[1])
-            doubted = ~((sizes > max(least, faintest)) & (sizes < 1 / faintest)) | (excess != 0)
+            least = SINGLE_SHARE * phi.height if fields.dtype == np.float32 else 0.0
+            squares = _squares(states)
+            sound = (squares > states.shape[1] * max(least, faintest) ** 2) & (
+                squares < faintest**-2
+            )
+            doubted = ~sound | (excess != 0)
         if doubted.any():
             draw, pattern = np.nonzero(doubted)
             states[draw, :, pattern], log_scales[doubted] = scaled_states(
@@ -137,6 +138,11 @@ class NetworkSampler:
 
     def _outputs(self, draws: int) -> np.ndarray:
         return aligned_zeros((draws, self.plan.inputs.shape[1]), self.plan.inputs.dtype)
+
+
+def _squares(states: np.ndarray) -> np.ndarray:
+    """Return the sums over nodes of the squared states, which may be inf or NaN."""
+    return np.einsum("dnp,dnp->dp", states, states)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -35,6 +35,15 @@ class Patterns(NamedTuple):
         first, source = distinct_rows(vectors * sign[:, None])
         return Patterns(rows[first], source, sign * sign[first][source])
 
+    @property
+    def leaders(self) -> np.ndarray:
+        """The first of all rows that each of the distinct ones stands for."""
+        return np.unique(self.source, return_index=True)[1]
+
+    def allow(self, bits: np.ndarray) -> bool:
+        """Tell whether some bits respect the equal and opposite rows."""
+        return bool((bits[self.leaders][self.source] ^ (self.sign < 0) == bits).all())
+
     def tables(self, fields: np.ndarray) -> np.ndarray:
         """Pack the bits of all rows, given padded fields on the distinct ones."""
         packed = np.empty((len(fields), -(-len(self.source) // 64)), np.uint64)

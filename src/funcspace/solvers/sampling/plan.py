@@ -24,6 +24,7 @@ class Plan(NamedTuple):
         inputs: The input vectors as columns, padded to whole lanes, in the working precision.
         log_scales: The logarithm of the factor that was taken out of each column.
         floors: For each pattern, the sum of squared states below which some may have underflowed.
+            It is empty if that would do no harm.
         copies: Whether the first states are random copies of the inputs.
         first_shared, end_shared: The range of layers that are one draw; (0, 0) if none are.
         first_spins: The first layer whose states, and those it shares weights with, are ±1.
@@ -71,7 +72,8 @@ def planned(network: Network, vectors: np.ndarray, *, precise: bool = False) -> 
     window = Window.of(network, single)
     # Underflow is harmless beside a bias, and a layer with a dead zone may be truly silent.
     harmless = network.sigma_b > SMALL_BIAS or network.phi.traits.dead_zone
-    floors = vectors.any(axis=1) * (0.0 if harmless else faintest_state(inputs.dtype) ** 2)
+    floors = np.where(vectors.any(axis=1), faintest_state(inputs.dtype) ** 2, 0.0)
+    floors = floors[:0] if harmless else floors
     return Plan(
         inputs, log_scales, floors, len(vectors), widths, copies, *shared, first_spins, uniform,
         network.sigma_w, network.sigma_b, window,

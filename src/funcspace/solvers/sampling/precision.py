@@ -14,6 +14,7 @@ from funcspace.machines.network import Network
 
 HARMLESS_GROWTH = 100  # of a difference that float32 has lost
 CLOSE = 1e-4  # the relative distance of two rows that such a loss would show in
+MAX_WANDER = 100  # with this variance, a log distance can fall by float32's 16 and come back
 MODERATE = 1e3  # fields within this factor of 1 meet the activation's features in float32
 
 
@@ -27,10 +28,10 @@ def is_fragile(network: Network, vectors: np.ndarray) -> bool:
     gain = max(network.sigma_w * traits.max_slope, 1.0)
     if (network.depth - 1) * math.log(gain) <= math.log(HARMLESS_GROWTH):
         return False
-    # About one node in sigma_w is not saturated. With few of those a layer can merge two patterns
-    # at once; with more, their log distance still takes a random step in each layer.
-    responsive = min(network.hidden_widths) / max(network.sigma_w, 1.0)
-    if traits.degree is None and responsive < max(4, network.depth / 4):
+    # In each layer the log distance of two patterns takes a random step. Its variance is about one
+    # over the number of nodes that are not saturated, and those are about one in sigma_w.
+    wander = network.depth * max(network.sigma_w, 1.0) / min(network.hidden_widths)
+    if traits.degree is None and wander > MAX_WANDER:
         return True
     return _has_close_rows(network, vectors)
 

@@ -22,6 +22,7 @@ COMPARED = 15  # layers on which both kinds of readout are tried
 FEW_TRIES = 3.0  # effective ones in a layer, below which the readouts may need guidance
 FEW_LAYERS = 50  # effective ones, below which their scatter says little about the error
 NEAR = 1e-7  # a gap below this needs explicit weights, since overlaps lose it
+RESOLVED = 1e-23  # with a smaller gap, many layers leave less than `conditional` takes for real
 
 
 def estimates(
@@ -33,12 +34,15 @@ def estimates(
         return {}
     if len(sampler.patterns.rows) > MAX_ROWS:
         return {}
-    sampler = _precise(sampler, problem.rows, effort)
-    first = np.unique(sampler.patterns.source, return_index=True)[1]
+    gap = _wide_gaps(sampler, effort)
+    close = gap is None or bool(np.count_nonzero(gap < NEAR) > len(gap))
+    sampler = NetworkSampler.of(sampler.network, problem.rows, precise=True, explicit=close)
+    first = sampler.patterns.leaders
     one = Conditional(sampler, problem.bits[:1, first], effort.streams)
     # A mean over layers takes about 1/error² of them; and hits, if there are none yet, far more.
     slow = [f for f in functions if counted_draws[f] * sampler.cost > 2 * one.cost / error**2]
-    slow = [f for f in slow if _respects_ties(sampler, problem.bits[f], first)]
+    slow = [f for f in slow if sampler.patterns.allow(problem.bits[f])]
+    slow = [f for f in slow if _is_resolved(gap, problem.bits[f, first])]
     if not slow:
         return {}
     every = dataclasses.replace(one, bits=problem.bits[slow][:, first])
@@ -82,21 +86,20 @@ def _has_own_readout(sampler: NetworkSampler) -> bool:
     )
 
 
-def _respects_ties(sampler: NetworkSampler, bits: np.ndarray, first: np.ndarray) -> bool:
-    return bool((bits[first][sampler.patterns.source] ^ (sampler.patterns.sign < 0) == bits).all())
-
-
-def _precise(sampler: NetworkSampler, rows: np.ndarray, effort: Effort) -> NetworkSampler:
-    """Return a sampler in float64 that keeps the differences between patterns, however small."""
+def _wide_gaps(sampler: NetworkSampler, effort: Effort) -> np.ndarray | None:
+    """Return 1 − ρ between the distinct patterns at infinite width, as a guide to their angles."""
     from funcspace.solvers.kernels.gaps import gaps
 
-    network, distinct = sampler.network, sampler.patterns.rows
+    network = sampler.network.replace(width=None)
     try:
-        (found,) = gaps(network.replace(width=None), distinct, [network.depth], effort.runner)
-        close = bool(np.count_nonzero(found.gap < NEAR) > len(distinct))
+        return next(gaps(network, sampler.patterns.rows, [network.depth], effort.runner)).gap
     except InputError:  # the finite network can be drawn although its kernel is refused
-        close = True
-    return NetworkSampler.of(network, rows, precise=True, explicit=close)
+        return None
+
+
+def _is_resolved(gap: np.ndarray | None, bits: np.ndarray) -> bool:
+    """Tell whether float64 keeps apart all patterns whose bits differ."""
+    return gap is None or bool(gap[np.ix_(bits == 0, bits == 1)].min(initial=1) > RESOLVED)
 
 
 def _log_moments(task: Conditional, span: slice) -> np.ndarray:

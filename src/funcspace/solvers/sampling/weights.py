@@ -155,9 +155,10 @@ def _prepare(
         store(squares, column, even + odd)
         store(states, bias_node + column, filled(states, sigma_b / gain))
     strays = faint = 0
+    for a in range(len(plan.floors)):
+        faint += squares[a] < plan.floors[a]
     for a in range(plan.patterns):
         excess[a] = log_scales[a]
-        faint += squares[a] < plan.floors[a]
         strays += not is_calm(plan.window, gain * gain * squares[a] + sigma_b**2, log_scales[a])
         log_scales[a] *= plan.window.large_power
     for a in range(plan.patterns if strays else 0):
