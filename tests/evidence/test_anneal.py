@@ -45,6 +45,7 @@ def test_annealing_matches_quadrature_and_not_the_limit(name):
         {"activation": "leaky_relu:0.2", "depth": 2, "width": 1},
         {"activation": np.sin},
         {"activation": np.sign},
+        {"activation": np.floor},
         {"activation": "tanh", "depth": 6, "width": 2, "recurrent": "hidden", "sigma_b": 0.4},
         {"activation": "relu", "random_first_layer": True},
         {"activation": "tanh", "random_first_layer": True, "recurrent": "hidden", "sigma_b": 0.2},
@@ -146,9 +147,9 @@ def test_an_error_in_a_users_function_comes_through_compiled_code():
     def fragile(h):
         if h.ndim == 1 and len(h) == 16 * 12:  # only the sampler passes this shape
             raise ZeroDivisionError
-        return np.tanh(h)
+        return np.arctan(h)
 
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(fs.InputError, match="fragile failed"):
         anneal(fs.Network(2, fragile, 3), *data(4), 6, rng=1)
 
 

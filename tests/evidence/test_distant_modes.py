@@ -35,6 +35,7 @@ def blind(monkeypatch):
     [
         (fs.Network(10, width=16, sigma_w=0.577), "auto", -64.33),
         (fs.Network(100, width=4), "auto", 3.28),
+        (fs.Network(100, lambda h: np.maximum(h, 0), 4, math.sqrt(2)), "auto", 3.28),
         (fs.Network(5, "linear", width=8, sigma_w=0.15), "anneal", -484.46),
     ],
 )
@@ -48,7 +49,7 @@ def test_outputs_far_above_the_priors(network, method, truth):
     ("network", "t", "truth"),
     [
         (FAINT, FEW, one_column),
-        (fs.Network(3, lambda h: np.maximum(h, 0), 2, 0.1), FEW, one_column),
+        (fs.Network(3, np.arctan, 1, 0.15), FEW, narrowest),
         (fs.Network(14, "relu", 2), FEW, one_column),
         (fs.Network(5, "relu", 3), FEW / 3000, one_column),
         (fs.Network(2, "tanh", 1), FEW * 1e5, narrowest),

@@ -56,7 +56,8 @@ class ClassLaw:
     Attributes:
         log_p: The log probability of one function of each class; −inf if it is impossible.
         stderr: The standard error of each `log_p`.
-        why_impossible: Gives the reason for a function's bits. It must pickle.
+        why_impossible: Gives the reason for a function's bits, or the whole answer where that
+            may be no proof. It must pickle.
     """
 
     n: int
@@ -66,7 +67,7 @@ class ClassLaw:
     entropy: Estimate
     method: str
     kind: Kind
-    why_impossible: Callable[[np.ndarray], str]
+    why_impossible: Callable[[np.ndarray], str | Estimate]
     note: str = ""
     converged: bool = True
 
@@ -80,7 +81,8 @@ class ClassLaw:
     def log_probability(self, bits: np.ndarray) -> Estimate:
         index = self.classes.locate(int(packed(bits)))
         if self.log_p[index] == -np.inf:
-            return Estimate.exact(-np.inf, self.method, self.why_impossible(bits))
+            why = self.why_impossible(bits)
+            return why if isinstance(why, Estimate) else Estimate.exact(-np.inf, self.method, why)
         value, stderr = self.log_p[index], self.stderr[index]
         return Estimate(value, stderr, self.method, self.kind, converged=self.converged)
 

@@ -20,6 +20,7 @@ from numba.core.types.function_type import CompileResultWAP
 from numba.extending import intrinsic
 
 from funcspace.machines.activations.traits import Activation
+from funcspace.machines.activations.user import resolved
 from funcspace.numerics.elementary import like
 from funcspace.runtime.compiled import compiled
 
@@ -30,6 +31,7 @@ class Callback:
     """The address of an activation's loop, and the parameter to call it with."""
 
     def __init__(self, phi: Activation, dtype: Any) -> None:
+        phi = resolved(phi)
         self._phi, self._dtype = phi, np.dtype(dtype)
         self._failure: BaseException | None = None
         if phi.traits.compiled:
@@ -56,8 +58,8 @@ class Callback:
             # A diverging trajectory may overflow, which only gets its move rejected.
             with np.errstate(all="ignore"):
                 step = 1e-7 * (1 + abs(h.astype(float)))
-                value[:] = exact = self._phi.function(h.astype(float))
-                slope[:] = (self._phi.function(h + step) - exact) / step
+                value[:] = exact = self._phi.unchecked(h.astype(float))
+                slope[:] = (self._phi.unchecked(h + step) - exact) / step
         except BaseException as failure:
             self._failure = failure
 

@@ -16,6 +16,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from funcspace.machines.activations.builtin import Relu
+from funcspace.machines.activations.user import resolved
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.evidence.linear import MAX_DRAWS, Observer
@@ -38,7 +40,7 @@ SILENT_LOG_SCALE = -1e4  # stands for log 0
 def applies(problem: Problem, rows: np.ndarray) -> bool:
     """Whether the network is of this kind, with one output, and these features lie on a ray."""
     network = problem.network
-    if network.activation != "relu" or network.sigma_b or problem.outputs > 1:
+    if not isinstance(resolved(network.phi), Relu) or network.sigma_b or problem.outputs > 1:
         return False
     if not has_own_layers(network) or sum(set(network.hidden_widths)) > MAX_UNITS:
         return False

@@ -195,7 +195,7 @@ class Survey:
         examples = features.shape[1]
         width = max(MIN_WIDTH, 2 * examples)
         # A user's function may overflow at these scales without doing so at its own.
-        function = getattr(network.phi, "function", network.phi.value)
+        function = getattr(network.phi, "unchecked", network.phi.value)
         changes, log_variances = [], []
         for _ in self._widths:
             before = log_variance(features) - drift
@@ -203,7 +203,7 @@ class Survey:
             gains = np.exp((change - drift) / 2)
             fields = features @ rng.standard_normal((features.shape[2], width))
             with np.errstate(all="ignore"):
-                values = np.asarray(function(fields * gains[:, None, None]), float)
+                values = function(fields * gains[:, None, None])
             values = np.nan_to_num(values, nan=OVERFLOW).clip(-OVERFLOW, OVERFLOW)
             features = narrowed(scaled_features(network, values), slack=1)
             changes.append(change)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from funcspace.boolean.patterns import unpacked
+from funcspace.boolean.patterns import spin_patterns, unpacked
 from funcspace.boolean.symmetry import MAX_LISTED, FunctionClasses, ListedClasses, symmetry_classes
 from funcspace.errors import InputError
 from funcspace.estimate import Estimate, Kind
@@ -14,7 +14,7 @@ from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.law import ClassLaw, Law
 from funcspace.solvers.orthants.field import Field
-from funcspace.solvers.orthants.networks import fields_on_cube, restriction, why_impossible
+from funcspace.solvers.orthants.networks import fields_on_cube, restriction, ruled_out
 from funcspace.solvers.orthants.orthant import log_orthants
 from funcspace.solvers.orthants.results import EXACT, HIDDEN, METHODS, UNCONVERGED
 
@@ -73,8 +73,8 @@ def class_law(
         stderr, entropy_error = np.maximum(stderr, ROUNDING), max(entropy_error, ROUNDING)
     kind: Kind = "exact" if exact else "sampled"
     total = Estimate(entropy, entropy_error, method, kind, note, converged)
-    reason = functools.partial(why_impossible, network, field, None, "pattern")
     n = len(field.source).bit_length() - 1
+    reason = functools.partial(ruled_out, network, field, spin_patterns(n), None, "pattern")
     return ClassLaw(n, classes, log_p, stderr, total, method, kind, reason, note, converged)
 
 

@@ -12,7 +12,7 @@ from funcspace.estimate import Estimate
 from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.orthants.field import Field
-from funcspace.solvers.orthants.networks import fields_on_cube, fields_on_rows, why_impossible
+from funcspace.solvers.orthants.networks import fields_on_cube, fields_on_rows, ruled_out
 from funcspace.solvers.orthants.orthant import default_error, log_orthants
 from funcspace.solvers.orthants.results import EXACT, METHODS, as_estimate
 from funcspace.solvers.orthants.rows import solve_on_rows
@@ -56,8 +56,7 @@ def log_probabilities(
                 results, field = solve_on_rows(machine, asked_rows, field, bits, error, solve)
             for f, own, estimate in zip(functions, bits, map(as_estimate, results), strict=True):
                 if estimate.value == -np.inf and estimate.kind == "exact":
-                    reason = why_impossible(machine, field, rows, word, own)
-                    estimate = dataclasses.replace(estimate, note=reason)
+                    estimate = ruled_out(machine, field, problem.rows[rows], rows, word, own)
                 row[f] = estimate
     return answers
 

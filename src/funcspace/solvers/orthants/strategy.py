@@ -21,6 +21,9 @@ from funcspace.solvers.orthants.results import ANNEALED, LINE, RESULT, SEQUENTIA
 from funcspace.solvers.orthants.rounds import Rounds, Sampler
 
 PILOT = 256
+# Nearly even weights have a few low ones, which so short a pilot can miss. With no more signs than
+# this in all, a longer one costs next to nothing.
+FEW_SIGNS = 64
 LONG_PILOT = 16 * PILOT  # for a thin orthant, whose weights are even but for a rare few
 LOOSE = 0.25  # an error for which roughly fitted sites will do
 LIKELY = -12.0  # above this log probability a single line may do
@@ -179,6 +182,8 @@ def _in_sequence(job: Job, sites: Sites) -> Rounds:
     work = 3 * rank + size * (0.3 + 0.004 * rank)
     # Rare heavy weights show only in many draws, and this many cost less than the sites did.
     pilot = min(max(PILOT, int(8 * rank * size * rank * 0.004 / work)), 32 * PILOT)
+    if job.signs.size <= FEW_SIGNS and not job.rough:
+        pilot = max(pilot, 8 * PILOT)
     if job.thin and not job.rough:
         pilot = max(pilot, LONG_PILOT)
     return job.rounds(Sampler(draw, proposals.log_scale, sequential.TILE, work, job.rough), pilot)
