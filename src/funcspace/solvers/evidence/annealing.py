@@ -8,16 +8,20 @@ import numpy as np
 
 from funcspace.errors import InputError
 from funcspace.runtime.effort import Effort
-from funcspace.solvers.evidence.plan import Plan, joined
+from funcspace.solvers.evidence.plan import Plan, Run, joined
 from funcspace.solvers.evidence.problem import Problem, cheaper_ways, too_large_to_anneal
-from funcspace.solvers.evidence.race import lower_bound, raced
+from funcspace.solvers.evidence.race import Stratum, lower_bound, raced
 from funcspace.solvers.evidence.starts import Start
 from funcspace.solvers.evidence.survey import Survey
-from funcspace.solvers.evidence.tally import Goal, Sampled, Tally, extended, total
+from funcspace.solvers.evidence.tally import Goal, Sampled, Tally, extended
 from funcspace.solvers.evidence.tuning import Budget, Tuner
 
 # A mode is dropped if its share of Z is under so much of the error, and under a fixed share.
 NEGLIGIBLE, MAX_NEGLIGIBLE = 0.05, 0.003
+RESCALE = (
+    "The data favour weights far from the prior's size: standardise x and y and keep the default "
+    "sigma_w, or use width=None for the limit of infinite width."
+)
 BLOCK_CHAINS = 16  # from each stratum: a whole number of groups, in float32 and in float64
 
 
@@ -28,12 +32,13 @@ def annealed(
 
     The betas that need no start but the prior share one run.
     """
+    survey = survey or Survey(problem, effort.streams.child(0))
     if effort.max_draws is None and too_large_to_anneal(problem):
+        is_distant = any(survey.starts(target, j) for j in range(len(problem.betas)))
         raise InputError(
             f"Annealing this network on {problem.examples:,} rows would take hours. "
-            f"{cheaper_ways(problem)} To try all the same, set max_draws."
+            f"{RESCALE if is_distant else cheaper_ways(problem)} To try all the same, set max_draws."
         )
-    survey = survey or Survey(problem, effort.streams.child(0))
     problem, found, plain = problem.for_target(target), {}, []
     for j, beta in enumerate(problem.betas):
         if starts := survey.starts(target, j):
@@ -56,20 +61,10 @@ def _from_starts(
     tuners = [Tuner(problem, start, goal, budget, effort.part(k)) for k, start in enumerate(starts)]
     negligible = min(NEGLIGIBLE * goal.relative_error, MAX_NEGLIGIBLE)
     strata = raced(tuners, negligible)
-    runs = [stratum.tuner.run_in_earnest() for stratum in strata]
     if len(strata) == 1:
-        plan, chains = strata[0].tuner.plan, len(runs[0].log_weights)
-        done = chains // plan.target.lanes
-        most = done + int(budget.left / budget.price(plan, plan.target.lanes))
-        tally = extended(runs[0].tally, plan, done, most, goal, effort.runner)
+        tally = _one_stratum(strata[0].tuner, goal, budget, effort)
     else:
-        parts = [(stratum.tuner.plan, stratum.low, stratum.high) for stratum in strata]
-        block = functools.partial(_stratified, parts)
-        price = sum(budget.price(plan, BLOCK_CHAINS) for plan, _, _ in parts)
-        done = min(len(run.log_weights) for run in runs) // BLOCK_CHAINS or 1
-        most = done + int(budget.left / price)
-        tally = total(effort.runner.map(block, range(done), "Annealing"))
-        tally = extended(tally, block, done, most, goal, effort.runner)
+        tally = _several_strata(strata, goal, budget, effort)
     if len(tuners) == 1:
         return [Sampled(tally.at(j)) for j in range(len(problem.betas))]
     # A start that could not be tried may hide a mode of any mass.
@@ -77,15 +72,39 @@ def _from_starts(
     return [Sampled(tally.at(0), max(floors), negligible if len(strata) < len(tuners) else 0.0)]
 
 
-def _stratified(parts: list[tuple[Plan, float, float]], index: int) -> Tally:
-    """Run chains from every stratum. One draw is the sum of a chain from each."""
-    log_weights, values = [], []
-    for plan, low, high in parts:
+def _one_stratum(tuner: Tuner, goal: Goal, budget: Budget, effort: Effort) -> Tally:
+    run = tuner.run_in_earnest()
+    lanes = tuner.plan.target.lanes
+    done = len(run.log_weights) // lanes
+    most = done + int(budget.left / budget.price(tuner.plan, lanes))
+    return extended(run.tally, tuner.plan, done, most, goal, effort.runner)
+
+
+def _several_strata(strata: list[Stratum], goal: Goal, budget: Budget, effort: Effort) -> Tally:
+    runs = [stratum.tuner.run_in_earnest() for stratum in strata]
+    plans = [stratum.tuner.plan for stratum in strata]
+    ranges = [(stratum.low, stratum.high) for stratum in strata]
+    done = math.ceil(max(len(run.log_weights) for run in runs) / BLOCK_CHAINS)
+    most = done + int(budget.left / sum(budget.price(plan, BLOCK_CHAINS) for plan in plans))
+    block = functools.partial(_stratified_block, plans, ranges)
+    return extended(_summed(runs, ranges), block, done, most, goal, effort.runner)
+
+
+def _stratified_block(plans: list[Plan], ranges: list[tuple[float, float]], index: int) -> Tally:
+    runs = []
+    for plan in plans:
         groups = BLOCK_CHAINS // plan.target.lanes
-        run = joined([plan.run(index * groups + group) for group in range(groups)])
-        own = (low <= run.log_fits) & (run.log_fits < high)
-        log_weights.append(np.where(own[:, None], run.log_weights, -1e300)[..., None])
-        values.append(run.values)
+        runs.append(joined([plan.run(index * groups + group) for group in range(groups)]))
+    return _summed(runs, ranges)
+
+
+def _summed(runs: list[Run], ranges: list[tuple[float, float]]) -> Tally:
+    """Return the tally of draws that are each the sum of one chain from every stratum."""
+    chains = min(len(run.log_weights) for run in runs)
+    log_weights = np.array([run.log_weights[:chains, :, None] for run in runs])
+    for own, run, (low, high) in zip(log_weights, runs, ranges, strict=True):
+        own[((run.log_fits < low) | (run.log_fits >= high))[:chains]] = -math.inf
+    log_weights = np.maximum(log_weights, -1e300)
     together = np.logaddexp.reduce(log_weights)
-    shares = np.exp(np.maximum(log_weights, -1e300) - np.maximum(together, -1e300))
-    return Tally.of(together, (shares[:, None] * values).sum(axis=0))
+    values = np.array([run.values[:, :chains] for run in runs])
+    return Tally.of(together, (np.exp(log_weights - together)[:, None] * values).sum(axis=0))

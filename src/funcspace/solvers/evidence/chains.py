@@ -61,7 +61,8 @@ class Chains:
             self._set_copies(rng.integers(self._inputs, size=(target.lanes, nodes)))
         else:
             first = (input_features(network, target.x) @ target.basis).T
-            self._matrix(self._first, *first.shape)[:] = first[:, :, None]
+            place = net.rows if net.log_axis_gains.size else self._first
+            self._matrix(place, *first.shape)[:] = first[:, :, None]
         if net.region == ALIVE:
             self._revive()
 
@@ -116,6 +117,8 @@ class Chains:
         """Make these draws from the start into weighted draws that have no silent layer."""
         target = self._target
         features = self.snapshot(target.x)[0]
+        if target.start.log_axis_gains.size:
+            features = features * np.exp(target.start.log_axis_gains)
         for weights, log_gain in zip(self._weights(), target.start.log_gains, strict=True):
             fields = math.exp(log_gain) * features @ weights
             signs, log_chance = reviving_signs(target.network.phi, fields, self._rng)
@@ -146,10 +149,16 @@ class Chains:
         A step size that suits all weights at once cannot follow one unit down to a tiny scale.
         """
         edges, shape = self._target.unit_edges, rescalings.shape[:2]
-        reach = self._target.start.jumps + SPARE_REACH
+        reach = self._target.start.shrinking + SPARE_REACH
         units = self._rng.integers(len(edges) - 1, size=shape)
+        firsts, stops = edges[units], edges[units + 1]
+        if long_axes := np.count_nonzero(self._net.log_axis_gains):
+            # Half the moves of a first-layer unit take only its weights on the longest axes.
+            partial = (units < self._net.layers[0, core.UNITS]) & (self._rng.random(shape) < 0.5)
+            lengths = self._rng.integers(1, long_axes + 1, shape) * self.lanes
+            stops = np.where(partial, firsts + lengths, stops)
         for table in (rescalings, steps):
-            table[..., core.FIRST], table[..., core.STOP] = edges[units], edges[units + 1]
+            table[..., core.FIRST], table[..., core.STOP] = firsts, stops
             table[..., core.STEPS] = 1
         rescalings[..., core.REACH] = reach * (FINEST_JUMP / reach) ** self._rng.random(shape)
         steps[..., core.ANGLE] = np.exp(-reach * self._rng.random(shape))

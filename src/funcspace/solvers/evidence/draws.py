@@ -13,6 +13,7 @@ from funcspace.solvers.evidence.problem import (
     copying_nodes,
     input_features,
     scaled_features,
+    shares_weights,
     weight_draws,
 )
 
@@ -54,8 +55,8 @@ def prior_features(
 
 def prior_size(network: Network, rows: int) -> int:
     """Return how many numbers one draw of `prior_features` holds."""
-    draws, widths = weight_draws(network), network.hidden_widths
-    shared = widths[-1] ** 2 if len(set(draws)) < len(draws) else 0
+    widths = network.hidden_widths
+    shared = widths[-1] ** 2 if shares_weights(network) else 0
     return rows * (copying_nodes(network) + 2 * sum(widths) + rows) + shared
 
 

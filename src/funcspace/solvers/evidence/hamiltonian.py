@@ -5,8 +5,8 @@ target at noise precision b is the prior times exp G, where
 
     w = b (I + bΨᵀΨ)⁻¹ Ψᵀy,    r = y − Ψw,    G = −(D/2) log det(I + bΨᵀΨ) − (b|r|² + |w|²)/2.
 
-A start may multiply each hidden layer's fields by a gain. `pull` is the power of those gains that
-still applies: 1 at the start, and 0 for the network itself.
+A start may multiply each hidden layer's fields, and each axis of the rows, by a gain. `pull` is the
+power of those gains that still applies: 1 at the start, and 0 for the network itself.
 """
 
 import math
@@ -43,6 +43,7 @@ class Layout(NamedTuple):
     layers: np.ndarray
     scales: np.ndarray  # what multiplies each layer's fields
     log_gains: np.ndarray
+    log_axis_gains: np.ndarray
     blurs: np.ndarray  # of each layer's slopes, per unit of step size
     examples: int
     outputs: int
@@ -54,6 +55,7 @@ class Layout(NamedTuple):
     gradient: int
     saved: int
     reversed: int  # the momentum that a rejected move leaves
+    rows: int  # the first layer's inputs before their axes' gains, if there are any
     last: int  # the last layer's features
     y: int
     system: int
@@ -91,6 +93,15 @@ def _gain(net: Layout, layer: int, pull: float) -> float:
 
 
 @inlined
+def _scale_axes(work: np.ndarray, net: Layout, pull: float) -> None:
+    length = net.examples * lane_count(work)
+    for axis in range(len(net.log_axis_gains)):
+        gain = filled(work, math.exp(pull * net.log_axis_gains[axis]))
+        for at in range(axis * length, (axis + 1) * length, lane_count(work)):
+            store(work, net.layers[0, INPUTS] + at, gain * load(work, net.rows + at))
+
+
+@inlined
 def _has_silent_layer(work: np.ndarray, net: Layout, lane: int) -> bool:
     lanes = lane_count(work)
     for layer in net.layers:
@@ -105,6 +116,7 @@ def _has_silent_layer(work: np.ndarray, net: Layout, lane: int) -> bool:
 @inlined
 def _forward(work: np.ndarray, net: Layout, phi: Any, pull: float, angle: float) -> None:
     fields, table = _matrix(work, net.scratch, net.examples), net.layers
+    _scale_axes(work, net, pull)
     for k in range(len(table)):
         weights = _matrix(work, table[k, WEIGHTS], table[k, FAN_IN])
         inputs = _matrix(work, table[k, INPUTS], net.examples)

@@ -74,8 +74,13 @@ def posterior(
     """
     require_own_readout(network)
     problem, shape = Problem(network, x, y[None], (beta,)), (len(x_test), y.shape[1])
-    unit = math.sqrt((y**2).mean()) or 1.0
-    error = effort.error or RELATIVE_ERROR * unit
+    size = math.sqrt((y**2).mean()) or 1.0
+    error = effort.error or RELATIVE_ERROR * size
+    # Another mode would move the prediction for a long row by more than the size of y.
+    longest = [
+        abs(rows).max(initial=0) for rows in (input_features(network, x_test), problem.features)
+    ]
+    unit = size * max(longest[0] / (longest[1] or math.inf), 1)
     goal = Goal(error, functools.partial(_errors, math.prod(shape), error), unit=unit)
     with single_threaded_blas():
         found = None if layer_kernels else _from_scales(problem, x_test, goal, effort)

@@ -94,6 +94,12 @@ class Problem:
         """The rows as the first layer sees them; their Gram matrix is K₁."""
         return input_features(self.network, self.x)
 
+    @functools.cached_property
+    def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features' singular values, falling, and their directions as columns."""
+        _, lengths, directions = np.linalg.svd(self.features, full_matrices=False)
+        return lengths, directions.T
+
     def for_target(self, index: int) -> "Problem":
         return dataclasses.replace(self, ys=self.ys[index : index + 1])
 
@@ -141,10 +147,14 @@ def weight_draws(network: Network) -> list[int]:
     return [0 if network.random_first_layer else min(layer, 1) for layer in layers]
 
 
+def shares_weights(network: Network) -> bool:
+    draws = weight_draws(network)
+    return len(set(draws)) < len(draws)
+
+
 def has_own_layers(network: Network) -> bool:
     """Whether the hidden layers are independent draws on top of the inputs themselves."""
-    draws = weight_draws(network)
-    return not copying_nodes(network) and len(set(draws)) == len(draws)
+    return not copying_nodes(network) and not shares_weights(network)
 
 
 def is_linear(network: Network) -> bool:

@@ -17,7 +17,7 @@ from funcspace.solvers.evidence.silence import SILENT
 from funcspace.solvers.evidence.tuning import Tuner
 
 UNDERESTIMATE = 3.0  # in nats: by how much an unsettled trial may fall short, beyond its variance
-HELD = 10.0  # with less variance than this, chains have kept up with a changing gain
+KEPT_UP = 10.0  # with less variance than this, chains have kept up with a changing gain
 WEIGHTY = 6.0  # in nats: chains this far under the heaviest still show where a mode lies
 PADDING = 2.0  # in nats, beyond half its own length, on each side of a mode's range
 
@@ -48,25 +48,34 @@ def lower_bound(trial: Run) -> float:
 
 
 def _needed(tuners: list[Tuner], negligible: float) -> list[Tuner]:
-    tried = {tuner: tuner.trial for tuner in tuners if tuner.trial is not None}
-    if len(tuners) == 1 or not tried:
+    """Return the starts that may still hold mass of their own."""
+    trials = [tuner.trial for tuner in tuners if tuner.trial is not None]
+    if len(tuners) == 1 or not trials:
         return tuners
-    threshold = max(_log_mass(trial) for trial in tried.values()) + math.log(negligible)
+    threshold = max(map(_log_mass, trials)) + math.log(negligible)
     leader = _leader([tuner for tuner in tuners if tuner.start.region != SILENT])
+    return [tuner for tuner in tuners if _most_own_mass(tuner, leader) >= threshold]
 
-    def adds_nothing(tuner: Tuner, trial: Run) -> bool:
-        doubt = tuner.variance + UNDERESTIMATE * (not tuner.settled)
-        if _log_mass(trial) + doubt < threshold:
-            return True
-        if leader is None or tuner is leader or not leader.settled or tuner.start.region == SILENT:
-            return False
-        # Hurried chains slip out of a distant mode. From the prior, hurry keeps them in theirs.
-        held = tuner.settled or tuner.variance < HELD or not tuner.start.rescaled
-        return held and _log_mass(trial, _outside(trial, tried[leader])) + doubt < threshold
 
-    return [
-        tuner for tuner in tuners if tuner not in tried or not adds_nothing(tuner, tried[tuner])
-    ]
+def _most_own_mass(tuner: Tuner, leader: Tuner | None) -> float:
+    """Return a generous log of the mass that a start finds, less what the leader finds too."""
+    if (trial := tuner.trial) is None:
+        return math.inf
+    # The mean of a few weights falls short by about half the variance of their logs.
+    shortfall = tuner.variance + (0 if tuner.settled else UNDERESTIMATE)
+    if leader is None or leader.trial is None or not _can_defer(tuner, leader):
+        return _log_mass(trial) + shortfall
+    return _log_mass(trial, _outside(trial, leader.trial)) + shortfall
+
+
+def _can_defer(tuner: Tuner, leader: Tuner) -> bool:
+    """Whether a start's chains that end in the leader's mode show that it has none of its own.
+
+    With too short a schedule, rescaled chains slip out of their mode. Those from the prior stay.
+    """
+    if tuner is leader or not leader.settled or tuner.start.region == SILENT:
+        return False
+    return tuner.settled or tuner.variance < KEPT_UP or not tuner.start.rescaled
 
 
 def _leader(tuners: list[Tuner]) -> Tuner | None:

@@ -1,7 +1,8 @@
-"""A ReLU network without biases on rows that are multiples of one row, as a single example is.
+"""A rectifier network without biases on rows that are multiples of one row, as one example is.
 
-Its kernel keeps its shape, and each layer multiplies it by σw²c. Here c = χ²(k)/N, where the number
-k of active units is Binomial(N, ½). So the evidence is an average over log ∏c, at any depth.
+Its kernel keeps its shape, and each layer multiplies it by σw²c. For ReLU, c = χ²(k)/N, where the
+number k of active units is Binomial(N, ½); a leak adds leak² χ²(N − k)/N. So the evidence is an
+average over log ∏c, at any depth.
 
 The layers are independent, so the law of the product tilted by (∏c)ᵗ can be drawn exactly, however
 far out in a tail that puts it. The draws come from a mixture of the tilts at which the integrand
@@ -11,13 +12,15 @@ peaks, of the prior, and of the networks with a silent layer. That keeps every w
 import dataclasses
 import functools
 import math
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from funcspace.machines.activations.builtin import Relu
+from funcspace.machines.activations.builtin import LeakyRelu, Relu
 from funcspace.machines.activations.user import resolved
+from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.evidence.linear import MAX_DRAWS, Observer
@@ -35,12 +38,13 @@ _COARSE = np.linspace(math.log(1e-4), math.log(1e12), 150)
 ZOOMS, ZOOM_POINTS = 6, 9
 DEFENSIVE = 0.2  # the share of draws that is spread over all parts, whatever their mass seems
 SILENT_LOG_SCALE = -1e4  # stands for log 0
+LOGIT_STEP, LOGIT_NODES = 0.03, 300  # in the arsinh of the logit, on each side
 
 
 def applies(problem: Problem, rows: np.ndarray) -> bool:
     """Whether the network is of this kind, with one output, and these features lie on a ray."""
     network = problem.network
-    if not isinstance(resolved(network.phi), Relu) or network.sigma_b or problem.outputs > 1:
+    if _leak(network) is None or network.sigma_b or problem.outputs > 1:
         return False
     if not has_own_layers(network) or sum(set(network.hidden_widths)) > MAX_UNITS:
         return False
@@ -49,6 +53,49 @@ def applies(problem: Problem, rows: np.ndarray) -> bool:
         return False
     direction = rows[lengths.argmax()] / lengths.max()
     return bool((abs(rows - lengths * direction) <= PARALLEL * lengths).all())
+
+
+def _leak(network: Network) -> float | None:
+    phi = resolved(network.phi)
+    if isinstance(phi, LeakyRelu):
+        return abs(phi.leak)
+    return 0.0 if isinstance(phi, Relu) else None
+
+
+class GammaMixture(NamedTuple):
+    """The law of one layer's c if it is not silent: gamma variables, each times a factor."""
+
+    shapes: np.ndarray
+    log_factors: np.ndarray
+    log_chances: np.ndarray
+
+    def tilted(self, tilt: np.ndarray | float) -> "GammaMixture":
+        """Return the law times cᵗ, whose chances then add up to E cᵗ."""
+        shapes = self.shapes + tilt
+        log_moments = (
+            special.gammaln(shapes) - special.gammaln(self.shapes) + tilt * self.log_factors
+        )
+        return GammaMixture(shapes, self.log_factors, self.log_chances + log_moments)
+
+
+@functools.lru_cache(maxsize=64)
+def _layer_law(width: int, leak: float) -> GammaMixture:
+    k = np.arange(width + 1)
+    log_chances = -math.log(width + 1) - special.betaln(k + 1, width - k + 1) - width * math.log(2)
+    if not leak:
+        return GammaMixture(k[1:] / 2, np.full(width, math.log(2 / width)), log_chances[1:])
+    # Here c is χ²(N)/N times B + leak²(1 − B), where B is Beta(k/2, (N − k)/2). A trapezoid rule in
+    # the logit of B stands for its law, and the cases k = 0 and k = N add B = 0 and B = 1.
+    z = LOGIT_STEP * np.arange(-LOGIT_NODES, LOGIT_NODES + 1)
+    stretch = math.sqrt(width)  # the bulk of B is so much narrower than its tails
+    logits, log_steps = np.sinh(z) / stretch, np.log(LOGIT_STEP * np.cosh(z) / stretch)
+    log_b, log_rest = special.log_expit(logits), special.log_expit(-logits)
+    a, b = k[1:-1, None] / 2, (width - k[1:-1, None]) / 2
+    terms = log_chances[1:-1, None] + a * log_b + b * log_rest - special.betaln(a, b)
+    log_masses = np.r_[np.logaddexp.reduce(terms, axis=0) + log_steps, log_chances[[0, -1]]]
+    log_shares = np.r_[np.logaddexp(log_b, 2 * math.log(leak) + log_rest), 2 * math.log(leak), 0]
+    shapes = np.full(len(log_masses), width / 2)
+    return GammaMixture(shapes, log_shares + math.log(2 / width), log_masses)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,15 +108,18 @@ class Gains:
 
     widths: tuple[int, ...]
     layers: tuple[int, ...]
+    leak: float
 
     @classmethod
-    def of(cls, widths: tuple[int, ...]) -> Self:
-        distinct, layers = np.unique(widths, return_counts=True)
-        return cls(tuple(distinct.tolist()), tuple(layers.tolist()))
+    def of(cls, network: Network) -> Self:
+        distinct, layers = np.unique(network.hidden_widths, return_counts=True)
+        return cls(tuple(distinct.tolist()), tuple(layers.tolist()), _leak(network) or 0.0)
 
     @property
     def log_silent(self) -> float:
         """The log of the chance that some layer has no active unit."""
+        if self.leak:
+            return -math.inf
         each = -math.log(2) * np.array(self.widths)
         if each.max() < -40:  # then no two layers are silent together
             return float(special.logsumexp(each, b=self.layers))
@@ -79,31 +129,23 @@ class Gains:
         """Return log E (∏c)ᵗ at each tilt, and the mean of log ∏c under that tilt."""
         log_moments, means = np.zeros((2, len(tilts)))
         for width, layers in zip(self.widths, self.layers, strict=True):
-            shapes, terms = _counts(width, tilts[:, None])
-            log_moments += layers * special.logsumexp(terms, axis=1)
-            mean = (special.softmax(terms, axis=1) * special.psi(shapes)).sum(axis=1)
-            means += layers * (mean + math.log(2 / width))
+            law = _layer_law(width, self.leak).tilted(tilts[:, None])
+            log_moments += layers * special.logsumexp(law.log_chances, axis=1)
+            chances = special.softmax(law.log_chances, axis=1)
+            means += layers * (chances * (special.psi(law.shapes) + law.log_factors)).sum(axis=1)
         return log_moments, means
 
     def draw(self, tilt: float, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draw log ∏c under a tilt."""
         logs = np.zeros(count)
         for width, layers in zip(self.widths, self.layers, strict=True):
-            shapes, terms = _counts(width, tilt)
-            drawn = rng.choice(shapes, (layers, count), p=special.softmax(terms))
+            law = _layer_law(width, self.leak).tilted(tilt)
+            parts = rng.choice(len(law.shapes), (layers, count), p=special.softmax(law.log_chances))
+            shapes = law.shapes[parts]
             # Gamma(a) is Gamma(a + 1) times U^(1/a), whose logarithm cannot underflow.
-            gammas = np.log(rng.gamma(drawn + 1)) - rng.exponential(size=drawn.shape) / drawn
-            logs += gammas.sum(axis=0) + layers * math.log(2 / width)
+            gammas = np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
+            logs += (gammas + law.log_factors[parts]).sum(axis=0)
         return logs
-
-
-def _counts(width: int, tilt: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for k = 1 … N, the shape of the tilted gamma law, and log(P(k) · E[cᵗ | k])."""
-    k = np.arange(1, width + 1)
-    log_chances = -math.log(width + 1) - special.betaln(k + 1, width - k + 1) - width * math.log(2)
-    shapes = k / 2 + tilt
-    log_moments = special.gammaln(shapes) - special.gammaln(k / 2) + tilt * math.log(2 / width)
-    return shapes, log_chances + log_moments
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,7 +161,7 @@ class Integrand:
     def of(cls, problem: Problem, mixture: Mixture, beta: float) -> Self:
         widths = problem.network.hidden_widths
         log_factor = 2 * len(widths) * math.log(problem.network.sigma_w)
-        return cls(Gains.of(widths), log_factor, mixture, beta)
+        return cls(Gains.of(problem.network), log_factor, mixture, beta)
 
     def kernels(self, logs: np.ndarray) -> Kernels:
         return Kernels(logs[:, None] + self.log_factor, np.zeros((len(logs), 1)))
@@ -144,18 +186,30 @@ class Integrand:
 
     @functools.cached_property
     def peak_tilts(self) -> np.ndarray:
-        """Return 0, and the tilts at which the integrand has its two highest peaks."""
-        heights = np.r_[-np.inf, self.heights(np.exp(_COARSE) - 0.5), -np.inf]
-        peaks = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
-        tilts = [0.0]
-        for peak in sorted(peaks, key=lambda index: -heights[index + 1])[:2]:
-            place, reach = _COARSE[peak], _COARSE[1] - _COARSE[0]
-            for _ in range(ZOOMS):
-                tried = place + reach * np.linspace(-1, 1, ZOOM_POINTS)
-                place = tried[self.heights(np.exp(tried) - 0.5).argmax()]
-                reach /= ZOOM_POINTS // 2
-            tilts.append(math.exp(place) - 0.5)
-        return np.array(tilts)
+        """0, the tilts of the integrand's peaks, and those of the peaks of a prediction."""
+        return np.r_[0, _peaks(self.heights), _peaks(self._signal_heights)]
+
+    def _signal_heights(self, tilts: np.ndarray) -> np.ndarray:
+        """Return `heights` times the share of y that is signal, which a prediction averages."""
+        log_ratios = self.gains.tilted(tilts)[1] + self.log_factor
+        log_ratios += math.log(self.mixture.spectrum.values[-1]) + math.log(self.beta)
+        return self.heights(tilts) + special.log_expit(log_ratios)
+
+
+def _peaks(heights: Callable[[np.ndarray], np.ndarray]) -> list[float]:
+    """Return the tilts of a function's two highest peaks."""
+    coarse = heights(np.exp(_COARSE) - 0.5)
+    padded = np.r_[-np.inf, coarse, -np.inf]
+    peaks = np.flatnonzero((coarse > padded[:-2]) & (coarse >= padded[2:]))
+    tilts = []
+    for peak in sorted(peaks, key=lambda index: -coarse[index])[:2]:
+        place, reach = _COARSE[peak], _COARSE[1] - _COARSE[0]
+        for _ in range(ZOOMS):
+            tried = place + reach * np.linspace(-1, 1, ZOOM_POINTS)
+            place = tried[heights(np.exp(tried) - 0.5).argmax()]
+            reach /= ZOOM_POINTS // 2
+        tilts.append(math.exp(place) - 0.5)
+    return tilts
 
 
 def sampled(

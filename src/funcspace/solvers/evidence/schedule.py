@@ -59,13 +59,14 @@ class Schedule:
         ends = np.union1d(base * np.expm1(length * np.arange(1, legs) / legs), precisions)
         pulls, moves = np.zeros(len(ends)), np.ones(len(ends), int)
         if (start := target.start).rescaled:
-            pulling = MOVES_PER_NAT * start.cost + MOVES_PER_GAIN * abs(start.log_gains.sum())
+            log_gain = abs(start.log_gains.sum()) - start.log_axis_gains.min(initial=0)
+            pulling = MOVES_PER_NAT * start.cost + MOVES_PER_GAIN * log_gain
             ends = np.r_[ends, np.full(PULL_LEGS, ends[-1])]
             pulls = np.r_[pulls + 1, np.linspace(1, 0, PULL_LEGS + 1)[1:]]
             moves = np.r_[moves, np.full(PULL_LEGS, int(min(pulling / PULL_LEGS, 1e9)) + 1)]
         smooth = target.layout.smooth
         largest = LARGEST_ANGLE if smooth else max(len(target.unit_edges) / 2, 1)
-        most_steps = MAX_ROUGH_STEPS if start.jumps or start.region != ANY else MAX_STEPS
+        most_steps = MAX_ROUGH_STEPS if start.shrinking or start.region != ANY else MAX_STEPS
         angles = np.full(len(ends), 0.75 * largest)
         return cls(smooth, most_steps, largest, base, ends, pulls, angles, moves)
 

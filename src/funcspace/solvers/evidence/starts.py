@@ -22,49 +22,63 @@ class Start:
 
     Attributes:
         log_gains: The log of what multiplies each hidden layer's fields. Annealing takes it to 0.
+        log_axis_gains: The same for each of the rows' principal axes, or empty.
         log_variances: The median log variance of each hidden layer's fields, then of the output.
         spread: The standard deviation of the output's log variance between draws.
         alive: The chance that no layer is silent. The two figures above are given that.
         region: Which networks chains may visit, as in `silence`.
         cost: About how many nats the prior charges for undoing the gains.
-        jumps: If not 0, chains also rescale single units, to weights of about exp(−jumps).
+        shrinking: The log of how much smaller than the prior's some weights may have to be, or 0.
     """
 
     log_gains: np.ndarray
+    log_axis_gains: np.ndarray
     log_variances: np.ndarray
     spread: float
     alive: float
     region: int = ANY
     cost: float = 0.0
-    jumps: float = 0.0
+    shrinking: float = 0.0
 
     @property
     def rescaled(self) -> bool:
-        return bool(self.log_gains.any())
+        return bool(self.log_gains.any() or self.log_axis_gains.any())
 
     @classmethod
     def measured(
-        cls, problem: Problem, rng: np.random.Generator, wanted: np.ndarray | None = None
+        cls,
+        problem: Problem,
+        rng: np.random.Generator,
+        log_axis_gains: np.ndarray,
+        wanted: np.ndarray | None = None,
     ) -> Self:
         """Measure the prior, or rescale it layer by layer to the `wanted` log variances."""
-        network = problem.network
-        features = problem.features[None, some_rows(problem)]
-        log_gains, log_variances, log_alive = [], [], np.zeros(DRAWS)
+        network, features = problem.network, first_features(problem, log_axis_gains)
+        log_gains, log_variances, alive = [], [], 1.0
         for layer, width in enumerate(network.hidden_widths):
             below = narrowed(features)
             fields = below @ rng.standard_normal((DRAWS, below.shape[2], min(width, MAX_WIDTH)))
             typical = float(np.median(log_variance(below)))
-            log_gain = 0.0 if wanted is None else (wanted[layer] - typical) / 2
+            log_gain = 0.0 if wanted is None or not below.any() else (wanted[layer] - typical) / 2
             fields *= math.exp(log_gain)
             signs, log_chance = reviving_signs(network.phi, fields, rng)
             features = activated(network, fields * signs)
+            if (living := np.flatnonzero(log_chance > -np.inf)).size:  # they replace the others
+                features = features[np.resize(living, DRAWS)]
             log_gains.append(log_gain)
             log_variances.append(typical + 2 * log_gain)
-            log_alive += log_chance
+            alive *= float(np.exp(log_chance).mean())
         outputs = log_variance(features)
-        log_variances.append(float(np.median(outputs)))
-        alive = float(np.exp(log_alive).mean())
-        return cls(np.array(log_gains), np.array(log_variances), float(outputs.std()), alive)
+        medians = np.r_[log_variances, np.median(outputs)]
+        return cls(np.array(log_gains), log_axis_gains, medians, float(outputs.std()), alive)
+
+
+def first_features(problem: Problem, log_axis_gains: np.ndarray) -> np.ndarray:
+    """Return `some_rows` as a start's first layer sees them, as a stack of one."""
+    features = problem.features[None, some_rows(problem)]
+    if not log_axis_gains.size:
+        return features
+    return features @ problem.principal_axes[1] * np.exp(log_axis_gains)
 
 
 def some_rows(problem: Problem) -> slice:

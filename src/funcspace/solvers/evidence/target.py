@@ -55,7 +55,7 @@ class Target:
     def of(cls, problem: Problem, start: Start, beta: float, threads: int) -> Self:
         """Prepare for precisions up to beta, or refuse what is too large."""
         network, y, nodes = problem.network, problem.ys[0], copying_nodes(problem.network)
-        basis = np.linalg.svd(problem.features, full_matrices=False)[2].T
+        basis = problem.principal_axes[1]
         fan_in = nodes + bool(network.sigma_b) if nodes else basis.shape[1]
         widths = [nodes, *network.hidden_widths]
         scales = [network.sigma_w / math.sqrt(width) if width else 1.0 for width in widths]
@@ -68,7 +68,12 @@ class Target:
         dtype = _precision_needed(start, y, beta, scales)
         lanes = LANE_BYTES // dtype.itemsize
         layout, length = _laid_out(network, y.shape, fan_in, scales, start, lanes)
-        if network.phi.traits.degree == 1 and not is_linear(network) and start.spread < ALIKE:
+        if (
+            network.phi.traits.degree == 1
+            and not is_linear(network)
+            and start.spread < ALIKE
+            and not start.log_axis_gains.size
+        ):
             deviations = np.exp(start.log_variances[:-1] / 2 - start.log_gains)
             layout = layout._replace(blurs=BLUR * deviations)
         return cls(network, problem.x, y, start, basis, dtype, scales[-1], layout, length)
@@ -83,7 +88,7 @@ class Target:
     @property
     def extra_moves(self) -> int:
         """How many moves of a single unit follow each move of the schedule."""
-        return 2 * JUMPS if self.start.jumps else 0
+        return 2 * JUMPS if self.start.shrinking else 0
 
     @property
     def lanes(self) -> int:
@@ -120,7 +125,7 @@ def _precision_needed(start: Start, y: np.ndarray, beta: float, scales: list[flo
         )
     sizes = [*variances, variance, beta, *(scale**2 for scale in scales)]
     in_range = min(sizes) > 1 / SINGLE_RANGE and max(sizes) < SINGLE_RANGE
-    steady = start.spread < 2 * ALIKE and not start.jumps and start.cost < SINGLE_COST
+    steady = start.spread < 2 * ALIKE and not start.shrinking and start.cost < SINGLE_COST
     return np.dtype(
         np.float32 if condition < SINGLE_CONDITION and in_range and steady else np.float64
     )
@@ -155,19 +160,28 @@ def _laid_out(
         slopes = place(width * examples)
         table[k] = width, rows[k], weights[draw], features[k], features[k + 1], slopes, shared
     short, long = sorted((examples, rows[-1]))
-    matrices = (examples * outputs, short * (short + outputs + long + 1), long * outputs)
-    starts = [*copies, features[-1], *map(place, matrices), place(max(rows) * examples + 3)]
-    smooth = network.phi.traits.has_slope
-    fixed = (
-        table,
-        np.array(scales),
-        start.log_gains,
-        np.zeros(len(widths)),
-        examples,
-        outputs,
-        rows[-1],
-        smooth,
-        start.region,
-        size,
+    momentum, gradient, saved, reversed_momentum = copies
+    layout = core.Layout(
+        layers=table,
+        scales=np.array(scales),
+        log_gains=start.log_gains,
+        log_axis_gains=start.log_axis_gains,
+        blurs=np.zeros(len(widths)),
+        examples=examples,
+        outputs=outputs,
+        features=rows[-1],
+        smooth=network.phi.traits.has_slope,
+        region=start.region,
+        size=size,
+        momentum=momentum,
+        gradient=gradient,
+        saved=saved,
+        reversed=reversed_momentum,
+        rows=place(len(start.log_axis_gains) * examples),
+        last=features[-1],
+        y=place(examples * outputs),
+        system=place(short * (short + outputs + long + 1)),
+        spare=place(long * outputs),
+        scratch=place(max(rows) * examples + 3),
     )
-    return core.Layout(*fixed, *starts), length
+    return layout, length

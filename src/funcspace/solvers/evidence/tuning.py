@@ -21,6 +21,13 @@ from funcspace.solvers.evidence.target import Target
 # more, and a higher one gives worse error bars. The second pair serves errors of 0.1 and up.
 FINE, ROUGH = (0.3, 96), (0.45, 64)
 MAX_VARIANCE = 1.2  # a run that varies more is made again, as long as that helps
+# The variance should fall as 1/length. Where chains settle in modes of unlike weight it does not:
+# then more chains help, and longer ones do not. It is judged once a plan has grown this much,
+JUDGED_GROWTH = 2.0
+STALLED_FALL, MAX_STALLS = 1.5, 2  # in trials, by whether it falls by this factor,
+HELPFUL_POWER = 0.4  # and in earnest, by whether it falls as this power of the growth.
+TRIAL_VARIANCE = 2.0  # what a trial aims for while the variance is far above the goal's
+SPARE_RUNS = 4  # that the work left must pay for, if a run in earnest is to be made again
 TRIAL_CHAINS = 32
 TRIAL_SHARE = 1 / 8  # of the work that is left, at most, for one trial
 MAX_GROWTH = 10  # of a schedule from one run to the next
@@ -72,7 +79,7 @@ class Tuner:
         self.plan = dataclasses.replace(plan, schedule=pilot)
         budget.left -= budget.price(self.plan, plan.target.lanes)
         self.variance, self._length = pilot.variance(along_path), pilot.length
-        growth = min(max(self.variance / 2, 1 / PILOT_MOVES), MAX_GROWTH)
+        growth = min(max(self.variance / TRIAL_VARIANCE, 1 / PILOT_MOVES), MAX_GROWTH)
         self.plan = dataclasses.replace(plan, schedule=pilot.stretched(growth, along_path))
         self.settled = not self._can_pay()
 
@@ -86,12 +93,12 @@ class Tuner:
         self.plan = dataclasses.replace(self.plan, streams=self._streams(1))
         before, growth = self.variance, self.plan.schedule.length / self._length
         self.trial = self._run(TRIAL_CHAINS, "Tuning the sampler")
-        stalled = growth > 2 and self.variance > before / 1.5
+        stalled = growth > JUDGED_GROWTH and self.variance > before / STALLED_FALL
         self._stalls = self._stalls + 1 if stalled else 0
         near = self.variance < MAX_GROWTH * self._aim
-        if self._stalls < 2:
-            self._lengthen(self.trial, self.variance / self._aim if near else self.variance / 2)
-        self.settled = near or self._stalls == 2 or not self._can_pay()
+        if self._stalls < MAX_STALLS:
+            self._lengthen(self.trial, self.variance / (self._aim if near else TRIAL_VARIANCE))
+        self.settled = near or self._stalls == MAX_STALLS or not self._can_pay()
 
     def run_in_earnest(self) -> Run:
         """Return the first chains that count. More of them are the plan's next blocks."""
@@ -105,10 +112,8 @@ class Tuner:
             room = budget.left / budget.price(self.plan, self.chains)
             before, growth = self.variance, self.plan.schedule.length / self._length
             run = self._run(int(self.chains * min(room, 1)), "Annealing")
-            # The variance should fall as 1/growth. Where chains settle in modes of unlike
-            # weight it does not: then more chains help, and longer ones do not.
-            helped = self.variance < before / growth**0.4 or growth < 2
-            if self.variance < MAX_VARIANCE or not helped or room < 4:
+            helped = growth < JUDGED_GROWTH or self.variance < before / growth**HELPFUL_POWER
+            if self.variance < MAX_VARIANCE or not helped or room < SPARE_RUNS:
                 return run
             self._lengthen(run, self.variance / self._aim)
 
@@ -148,5 +153,6 @@ def _hidden_noise(square: float, start: Start) -> float:
     """Return a noise so small that it cannot explain the one target of a problem without any."""
     variance = max(math.exp(start.log_variances[-1]), 1e-100)
     square = square or variance
-    surprise = max(square / variance, 1) ** 2 + start.cost
-    return HIDDEN_NOISE * square / surprise
+    # Noise must explain the target worse than the network does, whatever the prior charges for that.
+    most_charge = max(square / variance, 1) ** 2 + start.cost
+    return HIDDEN_NOISE * square / most_charge
