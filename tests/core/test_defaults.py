@@ -59,6 +59,27 @@ def test_spins_that_were_turned_into_bits_are_bits():
     assert isinstance(f.spins.sum(), np.integer)
 
 
+@pytest.mark.filterwarnings("error")
+def test_arrays_that_only_inherit_the_type_of_spins_are_read_by_their_values():
+    f = fs.BooleanFunction("0110")
+    blank, through_view, copied = np.zeros_like(f.spins), f.spins, f.spins
+    blank[1:3] = 1
+    through_view[:][:] = f.bits
+    np.copyto(copied, f.bits, casting="unsafe")
+    for bits in (blank, through_view, copied):
+        assert fs.BooleanFunction(bits) == fs.BooleanFunction(pickle.loads(pickle.dumps(bits))) == f
+    assert fs.BooleanFunction(f.spins.astype(bool)).table == "1111"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("table", ["0000", "0?0?"])
+def test_spins_stay_spins_through_pickles_and_changes_of_sign(table):
+    spins = fs.BooleanFunction(table).spins
+    for same in (pickle.loads(pickle.dumps(spins)), 1.0 * spins, -1 * -spins):
+        assert fs.BooleanFunction(same).table == table
+    assert fs.BooleanFunction(spins[[1, 2]]).table == table[1:3]
+
+
 def test_ones_alone_are_never_read_in_silence():
     for ones in ([1, 1], np.ones(2)):
         with pytest.warns(UserWarning, match="read as bits"):

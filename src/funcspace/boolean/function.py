@@ -9,7 +9,7 @@ from funcspace import checks
 from funcspace.boolean import properties
 from funcspace.boolean.formula import short_formula
 from funcspace.boolean.patterns import MAX_VARIABLES, OPEN, output_bits
-from funcspace.boolean.spins import Spins
+from funcspace.boolean.spins import as_spins
 from funcspace.errors import InputError, shown
 
 _SYMBOLS = np.frombuffer(b"01?", np.uint8)
@@ -63,7 +63,7 @@ class BooleanFunction:
 
         The array knows that it holds spins, so a constant or partial function is read back right.
         """
-        return np.array([1, -1, 0], np.int8)[self.bits].view(Spins)
+        return as_spins(np.array([1, -1, 0], np.int8)[self.bits])
 
     @property
     def is_complete(self) -> bool:

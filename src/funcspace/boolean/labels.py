@@ -13,7 +13,7 @@ def two_class_bits(labels: Any) -> np.ndarray:
     typed = isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf"
     values = labels if typed else np.asarray(labels, dtype=object)
     if values.ndim == 2 and values.shape[1] == 1:
-        values = values.reshape(-1)
+        values = values.reshape(-1)  # indexing would leave an np.matrix its two axes
     if typed:  # the type tells more than the values do
         return output_bits("Two-class labels", values)
     if values.ndim != 1 or not all(isinstance(label, str) for label in values):

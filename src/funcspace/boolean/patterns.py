@@ -66,7 +66,7 @@ def output_bits(name: str, outputs: Any) -> np.ndarray:
     except ValueError:
         values = np.asarray(None)
     if values.dtype.kind in "biuf" and values.size:
-        if known_spins(outputs) and np.isin(values, (1, 0, -1)).all():
+        if known_spins(outputs):
             return np.where(values == 0, OPEN, values < 0).astype(np.uint8)
         spins = bool((values == -1).any())
         ones = values == (-1 if spins else 1)

@@ -1,7 +1,7 @@
 """Arrays that are known to hold spins, which their values alone cannot always show."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -9,32 +9,62 @@ import numpy as np
 class Spins(np.ndarray):
     """Outputs as +1 (False) and −1 (True), with 0 for an open pattern.
 
-    Slices, copies, negations and products of such arrays are still known to be spins. After any
-    other change the array may hold anything, such as bits, and is read by its values.
+    NumPy passes this type on to arrays that may hold anything, such as `zeros_like(spins)`, and
+    the values can be overwritten. So the type alone proves nothing: ask `known_spins`.
+
+    Attributes:
+        is_open: Where the zeros were when the array was last known to hold spins.
     """
 
-    are_spins: bool
+    is_open: np.ndarray | None
 
     def __array_finalize__(self, source: Any) -> None:
-        self.are_spins = getattr(source, "are_spins", True)
+        self.is_open = getattr(source, "is_open", None)
 
-    def __setitem__(self, place: Any, values: Any) -> None:
-        self.are_spins &= bool(np.isin(values, (1, -1)).all())
-        super().__setitem__(place, values)
+    def __getitem__(self, place: Any) -> Any:
+        part = super().__getitem__(place)
+        if isinstance(part, Spins):
+            fits = self.is_open is not None and self.is_open.shape == self.shape
+            part.is_open = np.asarray(self.is_open)[place] if fits else None
+        return part
 
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Keep negations and products of spins as spins, and let any other result be plain."""
         operation, operands = context[:2] if context else (None, ())
-        are_spins = operation in (np.negative, np.multiply) and all(map(known_spins, operands))
+        are_spins = operation in (np.negative, np.multiply) and all(map(_are_signs, operands))
         if isinstance(result, Spins):  # it was changed in place
-            result.are_spins = are_spins
+            result.is_open = np.asarray(result) == 0 if are_spins else None
             return result
         if return_scalar:
             return result[()]
-        return result.view(Spins) if are_spins else result
+        return as_spins(result) if are_spins else result
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return as_spins if known_spins(self) else np.asarray, (np.asarray(self),)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def as_spins(values: np.ndarray) -> Spins:
+    """Return a view of an array that is marked as holding spins."""
+    spins = values.view(Spins)
+    spins.is_open = np.asarray(values) == 0
+    return spins
 
 
 def known_spins(outputs: Any) -> bool:
-    return isinstance(outputs, Spins) and outputs.are_spins
+    """Tell whether an array was marked as spins, and has since gained or lost no zero."""
+    if not isinstance(outputs, Spins) or outputs.is_open is None or outputs.dtype.kind not in "if":
+        return False
+    sizes = np.abs(np.asarray(outputs)).ravel()
+    if not outputs.is_open.any():  # then it may also have been repeated or reordered
+        return bool((sizes == 1).all())
+    return np.array_equal(sizes, ~outputs.is_open.ravel())
+
+
+def _are_signs(factor: Any) -> bool:
+    return known_spins(factor) or bool((np.abs(np.asarray(factor)) == 1).all())
 
 
 def only_ones(function: Any) -> bool:
@@ -47,10 +77,11 @@ def in_one_convention(functions: Iterable[Any]) -> list[Any]:
     functions = list(functions)
     arrays = {k: array for k, f in enumerate(functions) if (array := _signed(f)) is not None}
     ones = [k for k, array in arrays.items() if only_ones(array)]
-    spins, bits = (any((a == mark).any() for a in arrays.values()) for mark in (-1, 0))
+    spins = any((array == -1).any() for array in arrays.values())
+    bits = any((array == 0).any() for array in arrays.values())
     if spins != bits:
         for k in ones:
-            functions[k] = arrays[k].view(Spins) if spins else arrays[k].astype(bool)
+            functions[k] = as_spins(arrays[k]) if spins else arrays[k].astype(bool)
     return functions
 
 
