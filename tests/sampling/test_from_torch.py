@@ -51,8 +51,6 @@ CHANGES = {
     "100.0% are positive": each_layer(lambda layer: layer.weight.abs_()),
     "layer 4 are all zero": lambda model: model[6].weight.zero_(),
     "orthogonal": each_layer(lambda layer: init.orthogonal_(layer.weight, 2**0.5)),
-    "their sigma_w is": lambda model: model[2].weight.mul_(1.2),
-    "their sigma_b is": lambda model: model[2].bias.zero_(),
     "not follow a normal law": lambda model: init.kaiming_uniform_(model[0].weight),
     "one length": lambda model: model[2].weight.div_(model[2].weight.norm(dim=1, keepdim=True)),
     "weights of Linear layer": train,
@@ -74,6 +72,33 @@ def test_what_no_network_draws_is_refused(cause):
     CHANGES[cause](model := mlp())
     with pytest.raises(fs.InputError, match=cause):
         fs.Network.from_torch(model)
+
+
+@pytest.mark.parametrize("name", ["sigma_w", "sigma_b"])
+def test_one_layer_at_another_scale_is_pointed_out(name):
+    model = mlp()
+    model[2].weight.mul_(1.2) if name == "sigma_w" else model[2].bias.zero_()
+    with pytest.warns(fs.AccuracyWarning, match=f"one {name}"):
+        fs.Network.from_torch(model)
+
+
+@pytest.mark.parametrize("weights", [init.xavier_normal_, init.xavier_uniform_])
+def test_xavier_relu_layers_give_a_network_with_the_same_outputs(weights):
+    model = mlp((20, 400, 400, 100), weights=weights)
+    each_layer(lambda layer: layer.bias.zero_())(model)
+    with pytest.warns(fs.AccuracyWarning, match="one sigma_w"):
+        found = fs.Network.from_torch(model)
+    # A layer multiplies the mean square by 2 fan_in / (fan_in + fan_out), and a ReLU halves it.
+    # The root mean square of all weights, taken for sigma_w, would give eight times as much.
+    variance = (40 / 420) * (800 / 800) * (800 / 500) / 4
+    assert found.sigma_w**6 / 4 == pytest.approx(variance, rel=0.05)
+
+
+def test_default_biases_may_be_left_out_of_a_layer():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(9, 900), nn.ReLU(), nn.Linear(900, 1, bias=False))
+    with pytest.warns(fs.AccuracyWarning, match="one sigma_b"):
+        assert fs.Network.from_torch(model).sigma_b == pytest.approx(27**-0.5, rel=0.05)
 
 
 def test_given_scales_take_the_architecture_alone():

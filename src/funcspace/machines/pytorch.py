@@ -52,7 +52,8 @@ def network_fields(model: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
         "weights": law,
     }
     if "sigma_w" not in changes:
-        fields["sigma_w"] = draws.sigma_w(weights, law)
+        uses = [1, len(layers) - 2, 1] if shared else [1] * len(layers)
+        fields["sigma_w"] = draws.sigma_w(weights, uses, law)
     if "sigma_b" not in changes:
         fan_ins = [weight.shape[1] for weight in weights]
         fields["sigma_b"] = draws.sigma_b([layer.bias for layer in distinct], fan_ins)

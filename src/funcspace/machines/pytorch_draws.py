@@ -1,6 +1,7 @@
 """Which ensemble some layers' weights and biases were drawn from, if it is one of a `Network`.
 
-That needs independent normal or uniform numbers, centred on 0, at one scale for all layers.
+That needs independent normal or uniform numbers, centred on 0. Layers that differ only in their
+scale, as under Xavier's rule, are given a common one, with a warning.
 """
 
 import math
@@ -26,8 +27,12 @@ def weight_law(weights: list[np.ndarray]) -> str:
     return "uniform" if evidence > 0 else "normal"
 
 
-def sigma_w(weights: list[np.ndarray], law: str) -> float:
-    """Return the scale of distinct matrices, each of shape (fan_out, fan_in), or refuse them."""
+def sigma_w(weights: list[np.ndarray], uses: list[int], law: str) -> float:
+    """Return the scale of distinct matrices, each of shape (fan_out, fan_in), or refuse them.
+
+    Args:
+        uses: How many layers apply each matrix.
+    """
     scaled = [weight * math.sqrt(weight.shape[1]) for weight in weights]
     corners = [layer[:CORNER, :CORNER] for layer in scaled]
     for number, (layer, corner) in enumerate(zip(scaled, corners, strict=True), 1):
@@ -35,34 +40,42 @@ def sigma_w(weights: list[np.ndarray], law: str) -> float:
             _refuse("sigma_w", f"The weights of Linear layer {number} are all zero.")
         if flaw := _flaw([corner], law) or _dependence(corner):
             _refuse("sigma_w", f"The weights of Linear layer {number} {flaw}.")
-    scale = _common_scale("sigma_w", scaled)
+    if _differ_in_scale(scaled):
+        # Without biases, the outputs of a ReLU network depend only on the product of the scales.
+        scales = [_root_mean_square([layer]) for layer in scaled]
+        return _in_place_of("sigma_w", scales, float(stats.gmean(scales, weights=uses)))
     if flaw := _flaw(corners, law):
         _refuse("sigma_w", f"The weights of the layers together {flaw}.")
-    return scale
+    return _root_mean_square(scaled)
 
 
 def sigma_b(biases: list[np.ndarray], fan_ins: list[int]) -> float:
     """Return the scale of distinct vectors of biases, or refuse them."""
     if not any(bias.any() for bias in biases):
         return 0.0
+    scale, scales = _root_mean_square(biases), [_root_mean_square([bias]) for bias in biases]
     if _are_default_biases(biases, fan_ins):
-        scales = ", ".join(f"{(3 * fan_in) ** -0.5:.2g}" for fan_in in fan_ins[:10])
-        scale = _root_mean_square(biases)
-        warnings.warn(
-            f"A network has normal biases with one sigma_b, but PyTorch's default ones are "
-            f"uniform, at {scales}. It is taken as {scale:.3g}, unless you give sigma_b=. "
-            + OWN_MODEL,
-            AccuracyWarning,
-            stacklevel=4,
-        )
-        return scale
+        return _in_place_of("sigma_b", scales, scale, "PyTorch's default uniform biases, at ")
     for number, bias in enumerate(biases, 1):
         if bias.any() and (flaw := _flaw([bias], "normal")):
             _refuse("sigma_b", f"The biases of Linear layer {number} {flaw}.")
-    scale = _common_scale("sigma_b", biases)
+    if _differ_in_scale(biases):
+        return _in_place_of("sigma_b", scales, scale)
     if flaw := _flaw(biases, "normal"):
         _refuse("sigma_b", f"The biases of the layers together {flaw}.")
     return scale
+
+
+def _in_place_of(name: str, scales: list[float], common: float, what: str = "") -> float:
+    """Return the scale that stands for those of all layers, and say so."""
+    listed = ", ".join(f"{scale:.2g}" for scale in scales[:10])
+    warnings.warn(
+        f"A network has one {name}, but the model's layers have {what}{listed}. It is taken as "
+        f"{common:.3g}, unless you give {name}=. {OWN_MODEL}",
+        AccuracyWarning,
+        stacklevel=5,
+    )
+    return common
 
 
 def _refuse(name: str, finding: str) -> NoReturn:
@@ -81,12 +94,9 @@ def _is_unusual(chi_squared: float, freedom: float) -> bool:
     return min(law.cdf(chi_squared, freedom), law.sf(chi_squared, freedom)) < SIGNIFICANCE
 
 
-def _common_scale(name: str, layers: list[np.ndarray]) -> float:
+def _differ_in_scale(layers: list[np.ndarray]) -> bool:
     scale = _root_mean_square(layers)
-    if any(_is_unusual(np.vdot(a, a) / scale**2, a.size) for a in layers):
-        scales = ", ".join(f"{_root_mean_square([layer]):.2g}" for layer in layers[:10])
-        _refuse(name, f"The layers differ in scale: their {name} is {scales}.")
-    return scale
+    return any(_is_unusual(np.vdot(layer, layer) / scale**2, layer.size) for layer in layers)
 
 
 def _flaw(layers: list[np.ndarray], law: str) -> str:
@@ -143,9 +153,10 @@ def _dependence(matrix: np.ndarray) -> str:
 
 
 def _are_default_biases(biases: list[np.ndarray], fan_ins: list[int]) -> bool:
-    """Tell whether biases are as `nn.Linear` draws them: uniform within ±1/√fan_in."""
-    scaled = [bias * math.sqrt(fan_in) for bias, fan_in in zip(biases, fan_ins, strict=True)]
-    if any(abs(layer).max() > 1.01 or not layer.any() for layer in scaled):  # 1% for rounding
+    """Tell whether biases are absent, or as `nn.Linear` draws them: uniform within ±1/√fan_in."""
+    pairs = zip(biases, fan_ins, strict=True)
+    scaled = [bias * math.sqrt(fan_in) for bias, fan_in in pairs if bias.any()]
+    if any(abs(layer).max() > 1.01 for layer in scaled):  # 1% for rounding
         return False
     groups = [*([layer] for layer in scaled), scaled]
     return not any(_flaw(group, "uniform") for group in groups) and not any(
