@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import funcspace as fs
+from funcspace.cli.output import CSV_CELLS, Output, show
 from funcspace.questions.bound import pac_bayes
 from funcspace.questions.completions import _given
 
@@ -46,6 +47,17 @@ def test_csv_has_both_ends(cli, tmp_path):
         exact, bounded = csv.DictReader(file)
     assert exact["lower"] == exact["upper"] == ""
     assert float(bounded["lower"]) < float(bounded["upper"])
+    assert bounded["per pattern"] == ""
+    assert float(exact["per pattern"]) == pytest.approx(float(exact["entropy (nats)"]) / 32, 1e-3)
+
+
+def test_a_range_far_down_a_csv_file_keeps_its_ends(tmp_path):
+    rows = [["=1", fs.Estimate.exact(0.5, "exact")]] * CSV_CELLS + [["last", NEVER_SEEN]]
+    output = Output(None, columns=["name", "log P"], all_rows=iter(rows))
+    show(output, as_json=False, csv=str(tmp_path / "p.csv"))
+    header, first, *_, last = lines = (tmp_path / "p.csv").read_text("utf-8").splitlines()
+    assert (header, len(lines)) == ("name,log P,stderr,lower,upper", len(rows) + 1)
+    assert (first, last) == ("'=1,0.5,0.0,,", "last,-5.0,inf,-inf,-5.0")
 
 
 def test_a_sweep_prints_a_range(cli, tmp_path):

@@ -14,6 +14,8 @@ from funcspace.runtime.files import replacing, to_json
 
 CSV_CELLS = 2**16  # held in memory at a time
 
+Rows = list[Sequence[Any]]
+
 
 @dataclasses.dataclass
 class Output:
@@ -85,22 +87,59 @@ def _write_csv(path: str, output: Output) -> None:
     """Write the table a chunk at a time. An estimate fills two columns, and a range four."""
     names = output.all_columns or output.columns
     rows = iter(output.rows if output.all_rows is None else output.all_rows)
+    chunks: Iterator[Rows]
     chunks = iter(lambda: list(itertools.islice(rows, 1 + CSV_CELLS // (1 + len(names)))), [])
     first = next(chunks, [])
     names = names[: len(first[0])] if first else names
-    split = [estimate_parts(row[k] for row in first) for k in range(len(names))]
-    prefixed = sum(map(bool, split)) > 1
-    header = []
-    for name, parts in zip(names, split, strict=True):
-        header += [name, *(f"{name} {part}" if prefixed else part for part in parts)]
+    chunks = itertools.chain([first] if first else [], chunks)
     with replacing(path) as file:
-        file.write(_csv_lines([map(_inert, header)]))
-        for chunk in itertools.chain([first] if first else [], chunks):
-            bare = None if any(split) else _bare(chunk)
-            file.write(bare or _csv_lines(zip(*_csv_columns(chunk, split), strict=True)))
+        if any(isinstance(cell, Estimate) for row in first for cell in row):
+            file.writelines(_lines_with_estimates(names, chunks))
+            return
+        file.write(_csv_lines([map(_inert, names)]))
+        for chunk in chunks:
+            file.write(_bare(chunk) or _csv_lines(map(_inert, row) for row in chunk))
 
 
-def _bare(rows: list[Sequence[Any]]) -> bytes | None:
+def _lines_with_estimates(names: Sequence[str], chunks: Iterable[Rows]) -> Iterator[bytes]:
+    """The header depends on whether any row holds a range, so the rows wait in a temporary file."""
+    import pickle  # imported here to keep the start of every command quick
+    import tempfile
+
+    parts: list[tuple[str, ...]] = [()] * len(names)  # the columns that follow each one
+    with tempfile.TemporaryFile() as waiting:
+        count = 0
+        for chunk in chunks:
+            columns = list(zip(*chunk, strict=True))
+            needed = map(estimate_parts, columns)
+            parts = [max(both, key=len) for both in zip(parts, needed, strict=True)]
+            pickle.dump([_split(cells) for cells in columns], waiting)
+            count += 1
+        yield _csv_lines([map(_inert, _header(names, parts))])
+        waiting.seek(0)
+        for _ in range(count):
+            pairs = zip(pickle.load(waiting), parts, strict=True)
+            kept = [split[part] for split, own in pairs for part in ("value", *own)]
+            yield _csv_lines(zip(*kept, strict=True))
+
+
+def _split(cells: Sequence[Any]) -> dict[str, list[Any]]:
+    """Return all the columns that one column of a table could fill."""
+    split = {"value": [c.value if isinstance(c, Estimate) else _inert(c) for c in cells]}
+    for part in ("stderr", "lower", "upper"):
+        split[part] = [getattr(c, part) if isinstance(c, Estimate) else None for c in cells]
+    return split
+
+
+def _header(names: Sequence[str], parts: Sequence[tuple[str, ...]]) -> list[str]:
+    prefixed = sum(map(bool, parts)) > 1
+    header = []
+    for name, own in zip(names, parts, strict=True):
+        header += [name, *(f"{name} {part}" if prefixed else part for part in own)]
+    return header
+
+
+def _bare(rows: Rows) -> bytes | None:
     """Join rows whose cells are all unsigned numbers as text. It is far faster than quoting."""
     try:
         text = "\n".join([*map(",".join, rows), ""]).encode()
@@ -109,18 +148,6 @@ def _bare(rows: list[Sequence[Any]]) -> bytes | None:
     separators = (b"," * (len(rows[0]) - 1) + b"\n") * len(rows)
     rest = text.replace(b"e-", b"").translate(None, b"0123456789.e")
     return text if rest == separators else None
-
-
-def _csv_columns(
-    rows: list[Sequence[Any]], split: list[tuple[str, ...]]
-) -> Iterator[Iterable[Any]]:
-    for cells, parts in zip(zip(*rows, strict=True), split, strict=True):
-        if not parts:
-            yield map(_inert, cells)
-            continue
-        yield [cell.value if isinstance(cell, Estimate) else _inert(cell) for cell in cells]
-        for part in parts:
-            yield [getattr(cell, part) if isinstance(cell, Estimate) else None for cell in cells]
 
 
 def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:

@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> Output:
         lines=[machine.describe()],
         columns=["depth", "entropy (nats)", "per pattern"],
         rows=[[depth, h, _per_pattern(h, args.n)] for depth, h in pairs],
+        # The column stays numbers for a program that reads it; a range has its ends before it.
+        all_rows=[[d, h, None if h.is_range else _per_pattern(h, args.n)] for d, h in pairs],
         notes=remarks(answers),
     )
 
