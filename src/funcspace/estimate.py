@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterable
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal, localcontext
 from typing import Any, Literal, Self, get_args
 
 Kind = Literal["exact", "sampled", "approximate"]
@@ -161,18 +162,27 @@ def _exp(x: float) -> float:
 def as_range(lower: float, upper: float, spec: str = "") -> str:
     """Write "1.2 to 3.4", "at most 3.4" or "at least 1.2".
 
-    Without a format `spec`, the ends are rounded outwards, to the second digit of their distance.
+    The ends are rounded outwards, as a format `spec` says or to the second digit of their distance.
     """
     if math.isinf(lower) and math.isinf(upper):
         return "unknown"
     if spec:
-        low, high = format(lower, spec), format(upper, spec)
+        low, high = _formatted(lower, spec, ROUND_FLOOR), _formatted(upper, spec, ROUND_CEILING)
     else:
         last = _last_digit(lower, upper)
         low, high = _rounded(lower, last, ROUND_FLOOR), _rounded(upper, last, ROUND_CEILING)
     if math.isinf(lower):
         return f"at most {high}"
     return f"at least {low}" if math.isinf(upper) else f"{low} to {high}"
+
+
+def _formatted(end: float, spec: str, rounding: str) -> str:
+    """Format a float as usual, after a Decimal has rounded it in one direction."""
+    if math.isfinite(end) and (digits := re.search(r"\.\d+[eEfFgG%]?$", spec)):
+        with localcontext(rounding=rounding):
+            text = format(Decimal(repr(end)), digits[0])
+        end = float(text.replace("%", "e-2")) + 0.0
+    return format(end, spec)
 
 
 def _last_digit(lower: float, upper: float) -> int:

@@ -63,3 +63,17 @@ def test_arithmetic_moves_the_ends():
 
 def test_a_bound_below_the_smallest_float_is_not_impossible():
     assert "possible, but" in between(-INF, -1e300).exp().note
+
+
+@pytest.mark.parametrize(
+    ("spec", "text"),
+    [
+        (".4f", "0.0000 to 0.0002"),
+        (".1%", "0.0% to 0.1%"),
+        (".0e", "7e-05 to 2e-04"),
+        (".2g", "7.9e-05 to 0.00013"),
+        ("", "7.9e-05 to 0.000121 (not converged)"),
+    ],
+)
+def test_a_formatted_range_still_holds_its_ends(spec, text):
+    assert format(fs.Estimate.between(0.000079, 0.000121, "bounds"), spec) == text

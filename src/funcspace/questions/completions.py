@@ -69,7 +69,7 @@ class Completions:
         """Plot frequency against prior probability, on new axes or on `ax`."""
         from funcspace.plots.training import completions_plot
 
-        highest = np.array([p.span(0)[1] if p.is_range else p.value for p in self.log_prior])
+        highest = np.array([p.span(0)[1] for p in self.log_prior])
         return completions_plot(highest, self.counts, self.fitted, ax, bounded=self._bounded)
 
     @property

@@ -49,8 +49,8 @@ def theory_on(counts: Any, theory: Any, effort: dict[str, Any]) -> Theory:
     else:
         found = log_probabilities(theory, list(bits), counts.rows, **effort)
     is_bound = [q.is_range and q.stderr == math.inf for q in found]
-    pairs = zip(found, is_bound, strict=True)
-    log_q, errors = np.array([(q.upper, 0) if b else (q.value, q.stderr) for q, b in pairs]).T
+    log_q = np.where(is_bound, [q.span(0)[1] for q in found], [q.value for q in found])
+    errors = np.where(is_bound, 0.0, [q.stderr for q in found])
     shares = counts.counts / counts.draws
     if isinstance(theory, Distribution):
         # Once Q is scaled to a total of 1, its errors matter only as far as P differs from it.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # How many functions of so many variables get their log P in about a second.
 AFFORDABLE = {5: 400, 6: 300, 7: 150, 8: 80, 9: 40, 10: 20}
 ERROR = 0.1  # of log P, which a plot cannot show
+MAX_ERROR = 1.0  # of a log P that is still drawn as a point
 MAX_BITS = 2**23  # the most draws for one function, times its patterns
 
 
@@ -25,7 +26,8 @@ def affordable(counts: "Counts") -> int:
     machine = counts.machine
     if not (isinstance(machine, Network) and machine.depth > 0 and machine.is_gaussian):
         return 0
-    return AFFORDABLE.get(max(math.ceil(math.log2(counts.patterns)), min(AFFORDABLE)), 0)
+    variables = math.ceil(math.log2(counts.patterns))  # given rows cost as much as patterns
+    return AFFORDABLE.get(max(variables, min(AFFORDABLE)), 0)
 
 
 def computed(counts: "Counts", tables: list[str], effort: dict[str, Any]) -> list[Estimate]:
@@ -49,16 +51,23 @@ def computed_across(
     nothing = places[:0], np.empty(0)
     if not (most := min(affordable(counts), len(places))):
         return nothing
-    order = np.argsort(values, kind="stable")
-    turn = np.arange(len(order)) - np.searchsorted(values[order], values[order])
-    # Each value gives its first function, then each its second, until there are enough.
-    rounds = order[turn <= np.partition(turn, most - 1)[most - 1]]
-    chosen = places[rounds[np.linspace(0, len(rounds) - 1, most).round().astype(int)]]
+    chosen = places[_spread_evenly(values, most)]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", AccuracyWarning)  # such answers are left out below
             found = computed(counts, counts.tables(chosen), {"rng": 0, "threads": threads})
     except InputError:
         return nothing
-    known = [q.stderr < 1 and q.value > -math.inf and not q.is_range for q in found]
+    known = [q.stderr < MAX_ERROR and q.value > -math.inf and not q.is_range for q in found]
     return chosen[known], np.array([q.value for q in found])[known]
+
+
+def _spread_evenly(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the indices of so many values, with about equally many for each distinct value."""
+    order = np.argsort(values, kind="stable")
+    ascending = values[order]
+    equal_before = np.arange(len(order)) - np.searchsorted(ascending, ascending)
+    # Each value gives its first index, then each its second, until there are enough.
+    last_round = np.partition(equal_before, count - 1)[count - 1]
+    enough = order[equal_before <= last_round]
+    return enough[np.linspace(0, len(enough) - 1, count).round().astype(int)]
