@@ -8,8 +8,9 @@ import pytest
 
 import funcspace as fs
 from funcspace.sklearn import NetworkRegressor
-from funcspace.solvers import precise
-from funcspace.solvers.gaussian_process import rounding
+from funcspace.solvers.gaussian_process import perturbation
+from funcspace.solvers.precise import budget
+from funcspace.solvers.precise.factor import PreciseFactor
 from tests.data.precise_truths import regression
 
 T = np.arange(14.0)[:, None]
@@ -33,7 +34,7 @@ CASES = {
 @pytest.fixture
 def float64_alone(monkeypatch):
     """Make every problem too large for more digits."""
-    monkeypatch.setattr(precise, "affordable_rank", lambda *_: 0)
+    monkeypatch.setattr(budget, "affordable_rank", lambda *_: 0)
 
 
 def test_prices_have_their_evidence():
@@ -142,8 +143,50 @@ def test_the_error_of_a_log_density_covers_the_truth_and_is_not_idle(scale):
     value = -fit / 2 - np.log(lower.diagonal()).sum() - 6 * math.log(2 * math.pi)
     missed = abs(value - regression(BIASED, x, Y, 100, x[:1])[0])
     inverse = np.linalg.inv(lower @ lower.T)
-    response = rounding.Sensitivity(
-        lambda rows: rows @ inverse, inverse @ Y[:, None], kernel.diagonal(), rounding.ACCURACY
+    response = perturbation.Sensitivity(
+        lambda rows: rows @ inverse, inverse @ Y[:, None], kernel.diagonal(), perturbation.ACCURACY
     )
-    error = response.log_density()
-    assert missed < error < rounding.log_density_bound(kernel.diagonal(), 100, fit) < 10 * error
+    error = response.log_density_error()
+    assert missed < error < perturbation.log_density_bound(kernel.diagonal(), 100, fit) < 10 * error
+
+
+def sine(x):
+    return np.sin(3 * x[:, 0])
+
+
+@pytest.mark.parametrize("spacing", [1e-7, 1e-9])
+@pytest.mark.parametrize("depth", [2, 4])
+@pytest.mark.usefixtures("float64_alone")
+def test_the_error_of_dropping_a_twin_covers_the_truth(depth, spacing):
+    network, grid = fs.Network(depth, sigma_b=0.5), np.linspace(-1, 1, 15)[:, None]
+    x, x_test = np.r_[grid, grid[:1] + spacing], np.array([[-1.3], [-0.9], [0.05], [0.95]])
+    _, mean, variance, _ = regression(network, x, sine(x), math.inf, x_test)
+    with pytest.warns(fs.AccuracyWarning):
+        answer = fs.predict(network, x, sine(x), x_test, math.inf)
+    assert abs(answer.mean - mean).max() > 1e-3  # the twin's slope matters
+    assert (abs(answer.mean - mean) < answer.mean_stderr).all()
+    assert (abs(answer.variance - variance) < answer.variance_stderr).all()
+    assert answer.mean_stderr[-1] < answer.mean_stderr[0] / 100  # the rows between screen it
+
+
+@pytest.fixture
+def no_detour(monkeypatch):
+    """Fail any question that turns to more digits."""
+    monkeypatch.setattr(PreciseFactor, "of", lambda *_, **__: pytest.fail("more digits"))
+
+
+@pytest.mark.parametrize("rows", [200, 1000])
+@pytest.mark.usefixtures("no_detour")
+def test_a_curve_through_many_random_points_raises_no_alarm(rows):
+    x, x_test = np.random.default_rng(0).uniform(-2, 2, (rows, 1)), np.linspace(-1.9, 1.9, 50)
+    network = fs.Network(2, sigma_w=1.5, sigma_b=0.5)
+    answer = fs.predict(network, x, sine(x), x_test[:, None], math.inf)
+    assert answer.converged
+    assert answer.mean == pytest.approx(np.sin(3 * x_test), abs=1e-3)
+
+
+@pytest.mark.usefixtures("no_detour")
+def test_one_column_without_a_bias_is_known_to_have_rank_two():
+    x = np.random.default_rng(0).uniform(-2, 2, (300, 1))
+    answer = fs.predict(fs.Network(3), x, abs(x[:, 0]), [[-5.0], [0.3]], math.inf)
+    assert (answer.kind, answer.mean) == ("exact", pytest.approx([5, 0.3]))

@@ -8,8 +8,8 @@ import pytest
 
 import funcspace as fs
 from benchmarks.calibration import hostile_orthants
-from funcspace.solvers import precise
 from funcspace.solvers.orthants import five
+from funcspace.solvers.precise import budget
 from tests.orthants import hostile
 from tests.support import Z_LIMIT
 
@@ -55,7 +55,7 @@ def test_faint_detail_is_resolved(network, t, bits):
 
 @pytest.mark.parametrize(("network", "t", "bits"), FAINT)
 def test_without_more_digits_nothing_is_called_impossible(network, t, bits, monkeypatch):
-    monkeypatch.setattr(precise, "affordable_rank", lambda *_: 0)
+    monkeypatch.setattr(budget, "affordable_rank", lambda *_: 0)
     with pytest.warns(fs.AccuracyWarning, match="Centre and scale"):
         found = fs.log_probability(network, bits, np.array(t)[:, None], rng=1)
     assert math.isfinite(found.value)

@@ -20,7 +20,7 @@ from funcspace.runtime.runner import Runner
 from funcspace.solvers.gaussian_process import rounding
 from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.gaussian_process.process import Process, processes, require_room
-from funcspace.solvers.gaussian_process.tuning import best_beta, surely_reached
+from funcspace.solvers.gaussian_process.tuning import best_beta, lower_limit
 from funcspace.solvers.selection import finite_beta
 
 MEASURES = ("auto", "labels", "gaussian", "scaled")
@@ -95,7 +95,7 @@ class GaussianEvidence:
     def height(self, network: Network, effort: Effort) -> float:
         """Return the evidence alone, for a search."""
         (process,) = self._processes([network], effort.runner)
-        return surely_reached(self._fitted(process)[0])
+        return lower_limit(self._fitted(process)[0])
 
     def _fitted(self, process: Process) -> tuple[Estimate, float]:
         beta = self._beta or best_beta(process, scaled=self._scaled)
@@ -109,9 +109,11 @@ class GaussianEvidence:
 
     def _exact(self, network: Network, process: Process) -> Ranked:
         evidence, beta = self._fitted(process)
-        residuals, excess = process.checked_leave_one_out(beta)
+        residuals, error_ratio = process.checked_leave_one_out(beta)
         error = self._outputs.leave_one_out(residuals).error
-        return Ranked(network, evidence, beta, error if excess <= rounding.USABLE_EXCESS else None)
+        return Ranked(
+            network, evidence, beta, error if error_ratio <= rounding.USABLE_RATIO else None
+        )
 
     def _sampled(self, network: Network, effort: Effort) -> Ranked:
         from funcspace.solvers.evidence.routes import log_evidence

@@ -167,10 +167,10 @@ class Fit:
     ) -> Prediction:
         outputs, process = self._outputs, self._predictor.process
         found = self._predictor.predict(x_test, self.beta, variance=variance)
-        left_out, excess = None, found.excess
+        left_out, error_ratio = None, found.error_ratio
         if leave_one_out:
-            residuals, own_excess = process.checked_leave_one_out(self.beta)
-            left_out, excess = outputs.leave_one_out(residuals), max(excess, own_excess)
+            residuals, own_ratio = process.checked_leave_one_out(self.beta)
+            left_out, error_ratio = outputs.leave_one_out(residuals), max(error_ratio, own_ratio)
         gain = process.best_scale(self.beta) if self._scaled else 1.0
         answer = Prediction(
             outputs.means(found.mean),
@@ -182,9 +182,9 @@ class Fit:
             note=self._note,
             leave_one_out=left_out,
         )
-        if excess <= 1:
+        if error_ratio <= 1:
             return answer
-        converged = excess <= rounding.USABLE_EXCESS
+        converged = error_ratio <= rounding.USABLE_RATIO
         return dataclasses.replace(
             answer,
             kind="approximate",

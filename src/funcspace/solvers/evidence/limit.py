@@ -62,17 +62,17 @@ def _together(problem: Problem, fit: Fitter, error: float) -> list[list[Estimate
     )
     columns = []
     for beta in problem.betas:
-        posterior, response = process.posterior(beta), process.sensitivity(beta)
-        if posterior.nullity or response is None:
+        posterior, sensitivity = process.posterior(beta), process.sensitivity(beta)
+        if posterior.nullity or sensitivity is None:
             return None
-        at_zero = process.rough_evidence(beta, error=error)
+        at_zero = process.unrefined_evidence(beta, error=error)
         fits = posterior.explained(targets.y.T.copy()).reshape(len(problem.ys), -1).sum(axis=1)
         values = at_zero.value - fits / 2
         if beta < math.inf:
             scatter = (targets.scatter**2).sum(axis=0).reshape(len(problem.ys), -1)
             values -= beta * scatter.sum(axis=1) / 2
         harmless = [rounding.harmless_nats(value, problem.ys[0].size, error) for value in values]
-        if (response.change * (fits + problem.outputs) / 2 > harmless).any():
+        if (sensitivity.relative_change * (fits + problem.outputs) / 2 > harmless).any():
             return None
         columns.append([dataclasses.replace(at_zero, value=value) for value in values])
     return [list(row) for row in zip(*columns, strict=True)]

@@ -1,6 +1,7 @@
 """Gaussian-process regression: evidence, prediction and leave-one-out errors at infinite width.
 
-A `process` holds the kernel of some `examples`, and its `posterior` at one noise level gives the
-`prediction`. `tuning` finds the best noise level. `rounding` says how many digits an answer has,
-and `refinement` finds more.
+A `process` holds the kernel of some `examples`. `conditioning` picks the form of its `posterior` at
+one noise level, which gives the `prediction`, and `tuning` finds the best noise level.
+`perturbation` and `truncation` estimate an answer's error, `rounding` says how much is allowed, and
+`refinement` finds more digits.
 """

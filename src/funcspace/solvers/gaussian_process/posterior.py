@@ -1,9 +1,9 @@
 """A Gaussian process conditioned on noisy targets, in three forms with one interface.
 
 With C = K + noise·I, `Dense` factors C itself. `LowRank` takes over where K is singular and the
-noise is too small to hide that, and `Factored` where K's factor had to be found in more digits.
-Targets have shape (m, outputs); `cross` holds the covariances of test rows with training rows,
-and is used up by the methods that take it.
+noise is too small to hide that, and `PreciseLowRank` where K's factor had to be found in more
+digits. Targets have shape (m, outputs); `cross` holds the covariances of test rows with training
+rows, and is used up by the methods that take it.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from funcspace.numerics import cholesky
 from funcspace.runtime.runner import Runner
-from funcspace.solvers.gaussian_process.rounding import Sensitivity
+from funcspace.solvers.gaussian_process.perturbation import Sensitivity
 
 
 class Precision(NamedTuple):
@@ -125,9 +125,25 @@ class LowRank:
         alpha[self._pivots] = self._alpha()
         return Sensitivity(solve, alpha, variances, accuracy)
 
-    def left_out(self, variances: np.ndarray) -> float:
-        """Return the most variance of a row that the features do not account for."""
-        return float(abs(variances - _squares(self._features)).max())
+    def schur_diagonal(self, variances: np.ndarray) -> np.ndarray:
+        """Return the variance of each row that the features do not account for."""
+        return variances - _squares(self._features)
+
+    @property
+    def dropped(self) -> np.ndarray:
+        """The rows that are no pivots."""
+        return np.setdiff1d(np.arange(len(self._y)), self._pivots)
+
+    def dropped_residuals(self) -> np.ndarray:
+        """Return the most by which the fit misses a target of each dropped row."""
+        rows = self.dropped
+        fitted = cholesky.product(self._features[rows], self._w, self._runner)
+        return abs(self._y[rows] - fitted).max(axis=1)
+
+    def dropped_covariances(self, cross: np.ndarray) -> np.ndarray:
+        """Return test rows' covariances with the dropped rows, given the pivots."""
+        rows, features = self.dropped, self._test_features(cross)
+        return cross[:, rows] - cholesky.product(features, self._features[rows].T, self._runner)
 
     def _alpha(self) -> np.ndarray:
         """Return the weights of the pivots' covariances in the mean."""
@@ -154,7 +170,7 @@ class LowRank:
         return cholesky.solve_lower(self._triangle, cross.take(self._pivots, axis=1), self._runner)
 
 
-class Factored(LowRank):
+class PreciseLowRank(LowRank):
     """The same on features that rounding has not touched. `cross` holds test rows' features."""
 
     def mean(self, cross: np.ndarray) -> np.ndarray:

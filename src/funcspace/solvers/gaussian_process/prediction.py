@@ -1,7 +1,5 @@
 """The mean and variance of an infinitely wide network's output on test rows."""
 
-import functools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +9,13 @@ from funcspace.numerics import cholesky
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.gaussian_process import rounding
 from funcspace.solvers.gaussian_process.examples import Examples
-from funcspace.solvers.gaussian_process.posterior import Dense, Factored, LowRank
+from funcspace.solvers.gaussian_process.posterior import Dense, LowRank, PreciseLowRank
 from funcspace.solvers.gaussian_process.process import Process, require_room
-from funcspace.solvers.gaussian_process.refinement import DecimalPosterior, Source
+from funcspace.solvers.gaussian_process.refinement import DecimalPosterior, KernelSource
 from funcspace.solvers.kernels.matrix import kernel_diagonals, kernels
 
 BLOCK_ROWS = 4 * cholesky.STRIP
 BLOCK_ENTRIES = 2**21  # fewer training rows allow longer blocks
-# A variance is a difference, and an exact one has four digits beside the noise. Near a training
-# row and without noise it is 0, and may be off by a share of the targets' or the prior's variance.
-EXACT_VARIANCE_SHARE, VANISHING_SHARE = 1e-4, 1e-10
-LARGE_PRIOR = 1e4  # beyond this, a share of the prior's variance could hide one that matters
 
 
 class Predicted(NamedTuple):
@@ -29,14 +23,14 @@ class Predicted(NamedTuple):
 
     Attributes:
         mean_error, variance_error: What rounding may have done to each row.
-        excess: The worst of those over what an exact answer may have.
+        error_ratio: The worst of those over what an exact answer may have.
     """
 
     mean: np.ndarray
     variance: np.ndarray | None
     mean_error: np.ndarray
     variance_error: np.ndarray
-    excess: float
+    error_ratio: float
 
 
 class Predictor:
@@ -54,64 +48,64 @@ class Predictor:
         require_room(len(examples.x), len(self._kinds))
         matrices = kernels(network, examples.x, kinds=self._kinds, runner=runner)[:, 0]
         self._prior = examples.weighted(matrices[0]) if kind == "ntk" else None
-        self.process = Process(matrices[-1], examples, runner, Source(network, kind))
+        self.process = Process(matrices[-1], examples, runner, KernelSource(network, kind))
 
     def predict(self, x_test: Any, beta: float, *, variance: bool = True) -> Predicted:
         """Predict in float64, and again in more digits if rounding shows and that is affordable."""
-        if isinstance(self.process.posterior(beta), Factored):
-            return self._precisely(x_test, beta, variance) or self._unrefined(
-                x_test, beta, variance
-            )
-        found = self._in_blocks(self.process, x_test, beta, variance)
-        if found.excess > 1 and self.process.refine(beta):
+        process = self.process
+        if isinstance(process.posterior(beta), PreciseLowRank):
+            if precise := self._precisely(x_test, beta, variance):
+                return precise
+            process = self._unrefined_process()  # the test rows are too many for more digits
+            return self._in_float64(process, x_test, beta, variance)
+        found = self._in_float64(process, x_test, beta, variance)
+        converged = found.error_ratio <= rounding.USABLE_RATIO
+        if found.error_ratio > 1 and process.refine(beta, optional=converged):
             return self._precisely(x_test, beta, variance) or found
         return found
 
-    def _unrefined(self, x_test: np.ndarray, beta: float, variance: bool) -> Predicted:
-        """Predict in float64 after all, since the test rows are too many for more digits."""
+    def _unrefined_process(self) -> Process:
         examples, kinds = self._examples, (self._kind,)
         kernel = kernels(self._network, examples.x, kinds=kinds, runner=self._runner)[0, 0]
-        process = Process(kernel, examples, self._runner, Source(self._network, self._kind))
-        return self._in_blocks(process, x_test, beta, variance)
+        return Process(kernel, examples, self._runner, KernelSource(self._network, self._kind))
 
-    def _in_blocks(
+    def _in_float64(
         self, process: Process, x_test: np.ndarray, beta: float, variance: bool
     ) -> Predicted:
-        examples, network = self._examples, self._network
-        posterior, response = process.posterior(beta), process.sensitivity(beta)
-        assert response is not None
-        means, variances = np.empty((len(x_test), examples.y.shape[1])), np.empty(len(x_test))
-        errors, excess = np.empty((2, len(x_test))), 0.0
+        """Predict block by block, so that memory does not grow with the test rows."""
+        count, examples = len(x_test), self._examples
+        means, variances = np.empty((count, examples.y.shape[1])), np.empty(count)
+        errors, worst = np.empty((2, count)), 0.0
+        analysis = _ErrorAnalysis(process, beta, variance)
+        posterior = process.posterior(beta)
         kinds = self._kinds if variance else (self._kind,)
         size = BLOCK_ROWS * max(1, BLOCK_ENTRIES // (BLOCK_ROWS * len(examples.x))) // len(kinds)
         with self._runner.progress("Predicting") as bar:
-            for block in spans(len(x_test), size):
-                rows = x_test[block]
-                cross = kernels(network, rows, examples.x, kinds=kinds, runner=self._runner)[:, 0]
-                if examples.copies:
-                    cross *= examples.root_counts
-                means[block] = posterior.mean(cross[-1])
-                diagonals = kernel_diagonals(network, rows, kinds=kinds)[:, 0]
-                priors, stds = diagonals[0], np.sqrt(diagonals[-1])
-                judge = functools.partial(_excess, means[block], examples.y, priors, beta)
-                errors[:, block] = response.prediction_bounds(stds, beta)
-                least = np.zeros(len(rows)) if variance else None  # which is the hardest to meet
-                if not isinstance(posterior, Dense) or judge(least, errors[:, block]) > 1:
-                    probed = cholesky.product(cross[-1], response.probes, self._runner)
-                    errors[:, block] = response.predictions(stds, probed)
-                    errors[:, block] += process.hidden_errors(beta, diagonals[-1])
+            for block in spans(count, size):
+                cross, diagonals = self._test_kernels(x_test[block], kinds)
+                means[block], priors = posterior.mean(cross[-1]), diagonals[0]
+                errors[:, block] = analysis.errors(cross[-1], diagonals, means[block])
                 if variance:
                     variances[block] = np.maximum(priors - self._explained(posterior, cross), 0)
                 del cross
-                excess = max(
-                    excess, judge(variances[block] if variance else None, errors[:, block])
-                )
-                bar.update(block.stop / len(x_test))
-        return Predicted(means, variances if variance else None, errors[0], errors[1], excess)
+                ratio = analysis.ratio(errors[:, block], means[block], variances[block], priors)
+                worst = max(worst, ratio)
+                bar.update(block.stop / count)
+        return Predicted(means, variances if variance else None, errors[0], errors[1], worst)
+
+    def _test_kernels(
+        self, rows: np.ndarray, kinds: tuple[str, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each kind of kernel of test rows with the merged targets, and with themselves."""
+        examples = self._examples
+        cross = kernels(self._network, rows, examples.x, kinds=kinds, runner=self._runner)[:, 0]
+        if examples.copies:
+            cross *= examples.root_counts
+        return cross, kernel_diagonals(self._network, rows, kinds=kinds)[:, 0]
 
     def _precisely(self, x_test: np.ndarray, beta: float, variance: bool) -> Predicted | None:
         posterior, factor = self.process.posterior(beta), self.process.precise
-        assert isinstance(posterior, Factored)
+        assert isinstance(posterior, PreciseLowRank)
         assert factor is not None
         if (extended := factor.extended(x_test)) is None:
             return None
@@ -120,7 +114,7 @@ class Predictor:
         if variance and self._kind == "nngp":
             variances = left_out**2 + posterior.variance(features)
         elif variance:
-            x, source = self._examples.x, Source(self._network)
+            x, source = self._examples.x, KernelSource(self._network)
             # The tangent kernel's diagonal bounds that of K.
             if (prior := source.factor(x, self.process.variances, beta, lambda: 1)) is None:
                 return None
@@ -138,18 +132,38 @@ class Predictor:
         return -np.einsum("ij,ij->i", weights, spread)
 
 
-def _excess(
-    means: np.ndarray,
-    y: np.ndarray,
-    priors: np.ndarray,
-    beta: float,
-    variances: np.ndarray | None,
-    errors: np.ndarray,
-) -> float:
-    """Return the worst of the errors of means and variances, over what exact ones may have."""
-    excess = rounding.mean_excess(errors[0], means, y)
-    if variances is None:
-        return excess
-    scale = float((y**2).mean()) + (np.minimum(priors, LARGE_PRIOR) if beta == math.inf else 0)
-    allowed = EXACT_VARIANCE_SHARE * (variances + 1 / beta) + VANISHING_SHARE * scale
-    return max(excess, rounding.worst_ratio(errors[1], allowed))
+class _ErrorAnalysis:
+    """The rounding errors of float64 predictions: a row for means and a row for variances."""
+
+    def __init__(self, process: Process, beta: float, variance: bool) -> None:
+        self._process, self._beta, self._variance = process, beta, variance
+        sensitivity = process.sensitivity(beta)
+        assert sensitivity is not None
+        self._sensitivity = sensitivity
+        self._spline = process.spline_truncation(beta)
+
+    def errors(self, cross: np.ndarray, diagonals: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Return a cheap bound if it shows the predictions to be exact, or else an estimate."""
+        process, beta, sensitivity = self._process, self._beta, self._sensitivity
+        stds = np.sqrt(diagonals[-1])
+        if isinstance(process.posterior(beta), Dense):
+            bounds = sensitivity.prediction_bounds(stds, beta)
+            hardest = np.zeros(len(stds))  # the variances are not known yet
+            if self.ratio(bounds, means, hardest, diagonals[0]) <= 1:
+                return bounds
+        probed = cholesky.product(cross, sensitivity.probes, process.runner)
+        errors = sensitivity.prediction_errors(stds, probed)
+        if self._spline is None:
+            return errors + process.truncation_errors(beta, diagonals[-1])
+        return errors + self._spline.errors(cross, stds, sensitivity.residual_error)
+
+    def ratio(
+        self, errors: np.ndarray, means: np.ndarray, variances: np.ndarray, priors: np.ndarray
+    ) -> float:
+        """Return the worst of the errors, over what an exact answer may have."""
+        y = self._process.examples.y
+        ratio = rounding.mean_error_ratio(errors[0], means, y)
+        if not self._variance:
+            return ratio
+        own = rounding.variance_error_ratio(errors[1], variances, y, priors, self._beta)
+        return max(ratio, own)

@@ -8,20 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from funcspace.machines.network import Network
-from funcspace.solvers import precise
 from funcspace.solvers.gaussian_process.examples import Examples
-from funcspace.solvers.precise import PreciseFactor
+from funcspace.solvers.precise import budget
+from funcspace.solvers.precise.factor import FIRST_BITS, PreciseFactor, range_bits
+from funcspace.solvers.precise.kernel import GUARD_BITS
 
 # A variance this far below the noise moves a prediction by a billionth of its own spread.
 NEGLIGIBLE = 1e-18
 SMALLEST_PIVOT = 1e-140  # its square must be a float
 
 
-class Source(NamedTuple):
-    """A network's kernel of one kind."""
+class KernelSource(NamedTuple):
+    """The network that a kernel came from, so that it can be computed again in more digits."""
 
     network: Network
     kind: str = "nngp"
+
+    def affordable_rank(self, x: np.ndarray, work: float) -> int:
+        """Return how many columns of a factor of these rows that much work pays for, at best."""
+        return budget.affordable_rank(self.network, x.shape, FIRST_BITS, work)
 
     def factor(
         self, x: np.ndarray, variances: np.ndarray, beta: float, least_rank: Callable[[], int]
@@ -32,7 +37,7 @@ class Source(NamedTuple):
         is hope.
         """
         network, kind = self
-        if not precise.affordable_rank(network, x.shape, precise.FIRST_BITS, precise.MAX_WORK):
+        if not self.affordable_rank(x, budget.MAX_WORK):
             return None
         if beta == math.inf:
             # A test row's variance may be of order 1 however large the kernel is.
@@ -43,7 +48,7 @@ class Source(NamedTuple):
         else:
             floor = max(NEGLIGIBLE / beta, SMALLEST_PIVOT**2)
             span = math.log2(max(variances.max(), floor)) - math.log2(floor)
-            bits = math.ceil(span) + precise.range_bits(network, x) + precise.GUARD_BITS
+            bits = math.ceil(span) + range_bits(network, x) + GUARD_BITS
             found = PreciseFactor.of(
                 network, x, kind, bits=bits, floor=floor, least_rank=least_rank()
             )
@@ -63,9 +68,9 @@ class DecimalPosterior:
         self._context, self._examples = factor.context, examples
         with decimal.localcontext(self._context):
             features = self._features(factor)
-            faintest = min(features[factor.pivots].diagonal(), default=decimal.Decimal(1))
+            smallest = min(features[factor.pivots].diagonal(), default=decimal.Decimal(1))
             # Without noise, take so little that it does not show.
-            noise = decimal.Decimal(1 / beta) or (faintest * decimal.Decimal(NEGLIGIBLE)) ** 2
+            noise = decimal.Decimal(1 / beta) or (smallest * decimal.Decimal(NEGLIGIBLE)) ** 2
             self._lower = features.T @ features + noise * np.eye(features.shape[1], dtype=object)
             for k in range(len(self._lower)):
                 self._lower[k:, k] -= self._lower[k:, :k] @ self._lower[k, :k]

@@ -1,18 +1,19 @@
 """The evidence as a function of the noise precision beta, and the beta that it prefers."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from funcspace.estimate import Estimate
 from funcspace.runtime.blas import single_threaded_blas
-from funcspace.solvers.gaussian_process import rounding
-from funcspace.solvers.gaussian_process.process import METHOD, USABLE_NATS, Process
+from funcspace.solvers.gaussian_process import perturbation, rounding
+from funcspace.solvers.gaussian_process.process import METHOD, Process
+from funcspace.solvers.gaussian_process.rounding import USABLE_NATS
 
 BETA_RANGE = (0.1, 1e7)  # in units of 1 / signal: from ten times the signal to next to no noise
 SCAN = 5  # betas tried across the range, since the evidence may have two peaks
+END_STEP = 0.5  # in log beta: small beside the spacing of the scan
 RIVAL_NATS = 0.1  # the rounding error that a beta near the peak may have
 UNKNOWN_NATS = 1e12  # stands for an infinite error, and keeps such values in order
 SCALE_NATS = 3.0  # the gain in evidence, odds of 20 to 1, that makes a fitted scale worth having
@@ -39,10 +40,10 @@ def log_evidences(
             log_det = np.log(total).sum() - examples.copies * math.log(beta)
             fit = (power / total).sum()
             value = -(outputs * (rows * math.log(2 * math.pi) + log_det) + fit + beta * scatter) / 2
-            doubt = rounding.log_density_bound(
+            bound = perturbation.log_density_bound(
                 process.variances, beta, fit, outputs, process.accuracy
             )
-            if doubt <= rounding.harmless_nats(value, rows * outputs, error):
+            if bound <= rounding.harmless_nats(value, rows * outputs, error):
                 found[beta] = Estimate.exact(value, METHOD)
     # The digits that the largest beta needs serve all the others.
     for beta in sorted(set(betas) - set(found), reverse=True):
@@ -56,63 +57,78 @@ def log_beta_range(power: float) -> tuple[float, float]:
     return math.log(BETA_RANGE[0] / power), math.log(BETA_RANGE[1] / power)
 
 
-def surely_reached(evidence: Estimate) -> float:
+def lower_limit(evidence: Estimate) -> float:
     """Return the evidence less its rounding error, so that a search is not drawn to noise."""
     return evidence.value - min(evidence.stderr, UNKNOWN_NATS)
 
 
+def best_beta(process: Process, *, scaled: bool = False) -> float:
+    """Return the beta of greatest evidence, to within about 0.01 nat."""
+    return _Search(process).best(scaled)[0]
+
+
 def best_fit(process: Process) -> tuple[float, bool]:
     """Return the best beta, and whether the evidence clearly asks for a fitted scale as well."""
-    rivals: list[float] = []
-
-    def look(beta: float) -> None:  # each factorisation gives the scaled evidence for nothing
-        rivals.append(surely_reached(process.rough_evidence(beta, scaled=True)))
-
-    signal = float((process.examples.y**2).mean())
-    prior = float(process.variances.mean())
+    signal, prior = float((process.examples.y**2).mean()), float(process.variances.mean())
     if not (signal and prior):
         return best_beta(process), False
-    plain = best_beta(process, visit=look)
-    to_beat = surely_reached(process.rough_evidence(plain)) + SCALE_NATS
-    if max(rivals) < to_beat and 1 / NEAR_SCALE < prior / signal < NEAR_SCALE:
+    search = _Search(process, both=True)
+    plain, height = search.best(scaled=False)
+    to_beat = height + SCALE_NATS
+    if search.best_so_far(scaled=True) < to_beat and 1 / NEAR_SCALE < prior / signal < NEAR_SCALE:
         return plain, False
-    scaled = best_beta(process, scaled=True)
-    wins = surely_reached(process.rough_evidence(scaled, scaled=True)) > to_beat
-    return scaled if wins else plain, wins
+    # A search of its own, not one from the betas seen, so that it repeats a ranking's to the digit.
+    scaled, height = _Search(process).best(scaled=True)
+    return (scaled, True) if height > to_beat else (plain, False)
 
 
-def best_beta(
-    process: Process, *, scaled: bool = False, visit: Callable[[float], None] | None = None
-) -> float:
-    """Return the beta of greatest evidence, to within about 0.01 nat.
+class _Search:
+    """A scan over log beta, and Brent's method around its peak.
 
-    `visit` is called with each beta that is tried, while its posterior is at hand.
+    With `both`, each factorisation also gives the scaled evidence, which costs nothing more.
     """
-    from scipy.optimize import minimize_scalar
 
-    @functools.cache
-    def evidence(log_beta: float) -> Estimate:
-        if visit is not None:
-            visit(math.exp(log_beta))
-        return process.rough_evidence(math.exp(log_beta), scaled=scaled)
+    def __init__(self, process: Process, *, both: bool = False) -> None:
+        self._process, self._both = process, both
+        self._seen: dict[bool, dict[float, Estimate]] = {False: {}, True: {}}
 
-    def loss(log_beta: float) -> float:
-        return -surely_reached(evidence(log_beta))
+    def best_so_far(self, scaled: bool) -> float:
+        return max(map(lower_limit, self._seen[scaled].values()))
 
-    signal = process.variances if scaled else process.examples.y**2
-    scan = np.linspace(*log_beta_range(float(signal.mean())), SCAN).tolist()
-    peak = min(range(SCAN), key=lambda k: loss(scan[k]))
-    near = [evidence(log_beta) for log_beta in scan[max(peak - 1, 0) : peak + 2]]
-    unsure = any(
-        own.stderr > RIVAL_NATS * (1 + abs(own.value - evidence(scan[peak]).value)) for own in near
-    )
-    if unsure and process.refine(math.exp(scan[-1])):
-        return best_beta(process, scaled=scaled, visit=visit)
-    # At an end of the range, one step inwards tells whether the peak lies inside.
-    inwards = {0: scan[0] + 0.5, SCAN - 1: scan[-1] - 0.5}.get(peak)
-    if inwards is not None and loss(inwards) >= loss(scan[peak]):
-        return math.exp(scan[peak])
-    bounds = scan[max(peak - 1, 0)], scan[min(peak + 1, SCAN - 1)]
-    step = 0.2 / math.sqrt(process.examples.scatter.size)
-    refined = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": step}).x
-    return math.exp(min(float(refined), scan[peak], key=loss))
+    def best(self, scaled: bool) -> tuple[float, float]:
+        """Return the best beta, and the `lower_limit` of its evidence."""
+        from scipy.optimize import minimize_scalar
+
+        def loss(log_beta: float) -> float:
+            return -lower_limit(self._evidence(log_beta, scaled))
+
+        signal = self._process.variances if scaled else self._process.examples.y**2
+        low, high = log_beta_range(float(signal.mean()))
+        scan = np.linspace(low, high, SCAN).tolist()
+        peak = min(scan, key=loss)
+        index = scan.index(peak)
+        left, right = scan[max(index - 1, 0)], scan[min(index + 1, SCAN - 1)]
+        if self._is_blurred(peak, [left, right], scaled) and self._process.refine(math.exp(high)):
+            self._seen = {False: {}, True: {}}
+            return self.best(scaled)
+        # At an end of the range, one step inwards tells whether the peak lies inside.
+        inwards = {low: low + END_STEP, high: high - END_STEP}.get(peak)
+        if inwards is None or loss(inwards) < loss(peak):
+            # The peak is about 1 / √targets wide, so this much off costs about 0.01 nat.
+            options = {"xatol": 0.2 / math.sqrt(self._process.examples.scatter.size)}
+            found = minimize_scalar(loss, bounds=(left, right), method="bounded", options=options)
+            peak = min(float(found.x), peak, key=loss)
+        return math.exp(peak), -loss(peak)
+
+    def _is_blurred(self, peak: float, neighbours: list[float], scaled: bool) -> bool:
+        """Tell whether rounding leaves the height of the peak over its neighbours in doubt."""
+        top = self._evidence(peak, scaled)
+        near = [top, *(self._evidence(point, scaled) for point in neighbours)]
+        return any(own.stderr > RIVAL_NATS * (1 + abs(own.value - top.value)) for own in near)
+
+    def _evidence(self, log_beta: float, scaled: bool) -> Estimate:
+        if log_beta not in self._seen[scaled]:
+            for form in {scaled, scaled or self._both}:
+                found = self._process.unrefined_evidence(math.exp(log_beta), scaled=form)
+                self._seen[form][log_beta] = found
+        return self._seen[scaled][log_beta]

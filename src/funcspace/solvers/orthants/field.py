@@ -16,7 +16,7 @@ SMALLEST_GAP = 1e-10
 ROUNDING = 1e-14  # a row with less than this share of its variance left adds no dimension
 CLEAR = 1e-8  # and with more than this, it surely adds one
 GAP_ERROR, SMALL_GAP_SHARE = 4e-16, 1e-10  # the error of a gap, and that of a tiny one over itself
-COLLINEAR = 1e-3  # the reciprocal condition number below which the samplers need a turned basis
+COLLINEAR = 1e-3  # the reciprocal condition number below which the samplers need a pivoted factor
 BLUR = 300  # how many times the rounding in a kernel is sure to leave it positive definite
 
 
@@ -29,8 +29,8 @@ class Field:
         source: −1 for a row whose field is exactly zero.
         log_shrink: The log of how much less the rows really differ than `factor` says.
         doubt: The variance of detail that rounding may have hidden; 0 if the rank is certain.
-        noise: The error of the covariances that `factor` was made from.
-        slip: How far rounding may have moved a row of `factor`, where that has been worked out.
+        covariance_error: The error of the covariances that `factor` was made from.
+        row_error: How far rounding may have moved a row of `factor`, if that has been worked out.
     """
 
     factor: np.ndarray
@@ -38,8 +38,8 @@ class Field:
     flip: np.ndarray
     log_shrink: float = 0.0
     doubt: float = 0.0
-    noise: float = 0.0
-    slip: float = 0.0
+    covariance_error: float = 0.0
+    row_error: float = 0.0
 
     @functools.cached_property
     def spread(self) -> float:
@@ -47,7 +47,7 @@ class Field:
         if len(self.factor) < 2:
             return 1.0
         cosines = np.einsum("ij,j->i", self.factor, self.factor[0])
-        if (least := abs(cosines).min()) < 0.99:
+        if (least := abs(cosines).min()) < 0.99:  # far enough from 1 to lose no digits
             return math.sqrt(1 - least**2)
         across = self.factor - np.multiply.outer(cosines, self.factor[0])
         return math.sqrt(np.einsum("ij,ij->i", across, across).max())
@@ -87,8 +87,8 @@ def field_of_gaps(
     gap = gap if len(leaders) == len(gap) else gap[np.ix_(leaders, leaders)]
     stretch = stretch_for(gap.max())
     factor, doubt = _anchored_factor(gap, stretch, full_rank, runner)
-    noise = min(GAP_ERROR, SMALL_GAP_SHARE * stretch * float(gap[0].max()))
-    return Field(factor, source, flip, (log_scale - math.log(stretch)) / 2, doubt, noise)
+    error = min(GAP_ERROR, SMALL_GAP_SHARE * stretch * float(gap[0].max()))
+    return Field(factor, source, flip, (log_scale - math.log(stretch)) / 2, doubt, error)
 
 
 def field_of_vectors(vectors: np.ndarray) -> Field:
@@ -167,12 +167,12 @@ def _independent_columns(units: np.ndarray) -> np.ndarray:
     left, values, right = np.linalg.svd(units / scale, full_matrices=False)
     rank = np.count_nonzero(values > 1e-14 * values[0] * math.sqrt(len(units)))
     if rank == units.shape[1]:
-        return units if values[-1] > COLLINEAR * values[0] else _turned(units)
+        return units if values[-1] > COLLINEAR * values[0] else _pivoted_factor(units)
     _, inner = np.linalg.qr((values[:rank, None] * right[:rank] * scale).T)
     return left[:, :rank] @ inner.T
 
 
-def _turned(units: np.ndarray) -> np.ndarray:
+def _pivoted_factor(units: np.ndarray) -> np.ndarray:
     """Return the pivoted Cholesky factor of the rows' covariance, which sets faint modes apart."""
     from scipy.linalg import qr
 

@@ -29,7 +29,7 @@ from funcspace.solvers.orthants.results import as_estimate, exact_results
 FIRST_ERROR = 0.05
 LIKELIEST = 500  # classes that are refined at once, since they head the ranking
 BLOCK = 1024
-MAX_REFINEMENT = 1e10  # classes over the squared error: a few minutes
+MAX_REFINEMENT = 1e10  # classes over the squared error, to which the draws are proportional
 
 
 @dataclasses.dataclass(frozen=True)

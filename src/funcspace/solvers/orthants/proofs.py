@@ -11,7 +11,8 @@ import numpy as np
 from funcspace.machines.network import Network
 from funcspace.numerics.distinct import distinct_rows
 from funcspace.solvers.orthants.field import Field
-from funcspace.solvers.precise import PreciseFactor, greatest_rank
+from funcspace.solvers.precise.factor import PreciseFactor
+from funcspace.solvers.precise.rank import greatest_rank
 
 NEGLIGIBLE = 1e-10  # a weight, margin or singular value that is zero but for rounding
 BASIS_ERROR = 1e-13  # of an orthonormal basis, with a margin
@@ -30,7 +31,7 @@ def is_proved(network: Network, rows: np.ndarray, field: Field, bits: np.ndarray
         return _has_rank(network, rows[pair], 1)
     basis, upper = np.linalg.qr(field.factor)
     basis *= (field.signs(bits[None])[0] / np.linalg.norm(basis, axis=1))[:, None]
-    error = BASIS_ERROR + field.slip / abs(upper.diagonal()).min()
+    error = BASIS_ERROR + field.row_error / abs(upper.diagonal()).min()
     # A few rows are cheap to check. But decimals on a grid are dependent only up to rounding, and
     # then it takes rows that fill their space.
     for find in (_fewest_rows, _most_rows):
@@ -44,9 +45,9 @@ def is_proved(network: Network, rows: np.ndarray, field: Field, bits: np.ndarray
         signed, weights = basis[support], weights[support]
         values = np.linalg.svd(signed, compute_uv=False)
         rank = int(np.count_nonzero(values > NEGLIGIBLE))
-        # The weights that cancel exactly lie within this distance of the ones at hand.
-        reach = (np.linalg.norm(weights @ signed) + error * weights.sum()) / values[rank - 1]
-        if reach < weights.min() and _has_rank(network, rows[field.leaders[support]], rank):
+        # The weights that cancel exactly lie within this much of the ones at hand.
+        distance = (np.linalg.norm(weights @ signed) + error * weights.sum()) / values[rank - 1]
+        if distance < weights.min() and _has_rank(network, rows[field.leaders[support]], rank):
             return True
     return False
 

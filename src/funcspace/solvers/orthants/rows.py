@@ -1,7 +1,7 @@
 """The chance of labels on rows of data, where rounding can decide the answer.
 
 The float64 field comes first. What its rounding spoils, and what it calls impossible without a
-proof, is asked again of a field in more digits, or marked as hidden if that would take too long.
+proof, is asked again of a field in more digits, or left unconverged if that would take too long.
 """
 
 import dataclasses
@@ -15,20 +15,22 @@ from funcspace.machines.network import Network
 from funcspace.numerics.distinct import distinct_rows
 from funcspace.numerics.neighbours import close_pairs
 from funcspace.runtime.blas import single_threaded_blas
-from funcspace.solvers import precise
 from funcspace.solvers.kernels.layers import Layers
 from funcspace.solvers.kernels.pairs import Pairs
 from funcspace.solvers.orthants.field import ROUNDING, SMALLEST_GAP, Field, field_of_vectors
 from funcspace.solvers.orthants.proofs import is_proved
 from funcspace.solvers.orthants.results import EXACT, hide
+from funcspace.solvers.precise.budget import MAX_WORK
+from funcspace.solvers.precise.factor import PreciseFactor
+from funcspace.solvers.precise.rank import is_perceptron
 
-EPSILON = sys.float_info.epsilon
-SLIP = 4 * EPSILON  # how far rounding moves a row's unit vector
-GARBLED = 1e-5  # a slip of this share of the rows' spread is not worth solving for
-NEAR, NARROW = 1e-6, 1e-3  # a distance of rows, and a spread, that call for a look at the layers
+ROW_ERROR = 4 * sys.float_info.epsilon  # how far rounding moves a row's unit vector
+MAX_ROW_ERROR = 1e-5  # over the rows' spread; beyond it the float64 field is not worth solving
+# Rows this close, or a field of so little spread, may have had their rounding magnified by layers.
+CLOSE_ROWS, NARROW_SPREAD = 1e-6, 1e-3
 LEAST_ANGLE = 0.03  # between close rows, as a share of their distance
 EXACT_ERROR = 1e-7  # nats
-FAINTEST = 1e-60  # the least spread of a mode that the samplers can work with
+SMALLEST_PIVOT = 1e-60  # the least standard deviation of a mode that the samplers can work with
 # Under a smooth activation, ordinary rows often have labels that need faint detail. Those are
 # improbable in any case, and a ranking meets them for many machines, so they get little work.
 DETAIL_WORK = 1e5
@@ -40,75 +42,84 @@ def solve_on_rows(
     network: Network, rows: np.ndarray, field: Field, bits: np.ndarray, error: float, solve: Solver
 ) -> tuple[np.ndarray, Field]:
     """Return a RESULT for each row of bits, and the field that explains the impossible ones."""
-    field = dataclasses.replace(field, slip=_slip(network, rows, field))
-    garbled = field.slip > GARBLED * field.spread
-    if garbled and (better := _precise_field(network, rows, field, precise.MAX_WORK)):
-        return _judged(network, rows, better, bits, error, solve)[0], better
-    results, unproved = _judged(network, rows, field, bits, error, solve)
-    if garbled or not (spoilt := results["hidden"].copy()).any():
+    field = dataclasses.replace(field, row_error=_row_error(network, rows, field))
+    hopeless = _is_hopeless(field)
+    if hopeless and (precise := _precise_field(network, rows, field, MAX_WORK)):
+        return _solve_checked(network, rows, precise, bits, error, solve)[0], precise
+    results, unproved = _solve_checked(network, rows, field, bits, error, solve)
+    if hopeless or not (spoilt := results["hidden"].copy()).any():
         return results, field
-    ordinary = network.phi.traits.degree is None and field.spread >= NARROW and not unproved
-    better = _precise_field(network, rows, field, DETAIL_WORK if ordinary else precise.MAX_WORK)
-    if better is None:
+    ordinary = network.phi.traits.degree is None and field.spread >= NARROW_SPREAD and not unproved
+    precise = _precise_field(network, rows, field, DETAIL_WORK if ordinary else MAX_WORK)
+    if precise is None:
         return results, field
-    results[spoilt] = _judged(network, rows, better, bits[spoilt], error, solve)[0]
-    return results, better
+    results[spoilt] = _solve_checked(network, rows, precise, bits[spoilt], error, solve)[0]
+    return results, precise
 
 
-def _judged(
+def _is_hopeless(field: Field) -> bool:
+    return field.row_error > MAX_ROW_ERROR * field.spread
+
+
+def _solve_checked(
     network: Network, rows: np.ndarray, field: Field, bits: np.ndarray, error: float, solve: Solver
 ) -> tuple[np.ndarray, bool]:
     """Solve and mark what rounding spoils. Also tell if an impossibility lacked its proof."""
     results = solve(field, bits)
     possible = results["value"] > -np.inf
-    hide(results, np.where(possible, _bias(field, results), 0), _allowed(results, error))
+    hide(
+        results,
+        np.where(possible, _rounding_bias(field, results), 0),
+        _allowed_bias(results, error),
+    )
     # A user's function cannot be worked out in more digits, so its traits must answer for it.
-    trusted = not (network.phi.traits.compiled or precise.is_linear(network))
-    if trusted and field.slip <= GARBLED * field.spread and _least_distance(rows) > NEAR:
+    trusted = not (network.phi.traits.compiled or is_perceptron(network))
+    if trusted and not _is_hopeless(field) and _least_distance(rows) > CLOSE_ROWS:
         return results, False
     with single_threaded_blas():
-        lost = [
+        unproved = [
             f for f in np.flatnonzero(~possible) if not is_proved(network, rows, field, bits[f])
         ]
-    if lost:
-        results[lost] = solve(_unmerged(field), bits[lost])
-        hide(results, np.where(np.isin(np.arange(len(bits)), lost), np.inf, 0), error)
-    return results, bool(lost)
+    if unproved:
+        results[unproved] = solve(_regularized(field), bits[unproved])
+        hide(results, np.where(np.isin(np.arange(len(bits)), unproved), np.inf, 0), error)
+    return results, bool(unproved)
 
 
-def _allowed(results: np.ndarray, error: float) -> np.ndarray:
+def _allowed_bias(results: np.ndarray, error: float) -> np.ndarray:
     """Return the bias that each result can bear: one that its stderr hides, if it has one."""
     return np.where(results["method"] == EXACT, EXACT_ERROR, error / 3)
 
 
-def _bias(field: Field, results: np.ndarray) -> np.ndarray:
+def _rounding_bias(field: Field, results: np.ndarray) -> np.ndarray:
     """Return what the field's rounding may do to each log P, to first order."""
     sharpness = results["sharpness"]
-    bias = sharpness * field.noise + np.sqrt(sharpness) * field.slip
+    bias = sharpness * field.covariance_error + np.sqrt(sharpness) * field.row_error
     exact = results["method"] == EXACT
     if exact.any() and 1 < len(field.factor) <= 4:
-        # P is a sum of angles. Noise moves the least of them by its share of that one's square.
+        # P is a sum of angles. An error e in the covariances moves the least, θ, by e / θ.
         least = np.linalg.svd(field.factor, compute_uv=False)[-1]
-        moved = field.slip + field.noise / max(least, math.sqrt(field.noise), FAINTEST)
-        moved += math.sqrt(field.doubt) * (field.factor.shape[1] < len(field.factor))
-        log_share = np.minimum(field.log_shrink - results["value"], -math.log(FAINTEST))
-        bias = np.where(exact, moved * np.exp(log_share), bias)
+        angle = max(least, math.sqrt(field.covariance_error), SMALLEST_PIVOT)
+        angle_error = field.row_error + field.covariance_error / angle
+        angle_error += math.sqrt(field.doubt) * (field.factor.shape[1] < len(field.factor))
+        log_share = np.minimum(field.log_shrink - results["value"], -math.log(SMALLEST_PIVOT))
+        bias = np.where(exact, angle_error * np.exp(log_share), bias)
     return bias
 
 
-def _slip(network: Network, rows: np.ndarray, field: Field) -> float:
-    """Return how far rounding may have moved a row of the factor.
+def _row_error(network: Network, rows: np.ndarray, field: Field) -> float:
+    """Return how far rounding may have angle_error a row of the factor.
 
     Layers that draw close rows together, or pull them apart, do the same to their rounding.
     """
-    log_slip = math.log(SLIP) - field.log_shrink
-    narrow, may_part = field.spread < NARROW, network.phi.traits.degree != 1
+    log_error = math.log(ROW_ERROR) - field.log_shrink
+    narrow, may_part = field.spread < NARROW_SPREAD, network.phi.traits.degree != 1
     if network.depth > 1 and (narrow or may_part):
         distance = _least_distance(rows)
-        if narrow or distance < NEAR:
+        if narrow or distance < CLOSE_ROWS:
             most = max(field.spread / (LEAST_ANGLE * distance), 1.0)  # rows part no further
-            log_slip += min(_log_growth(network, rows) / 2, math.log(most))
-    return math.exp(min(log_slip, 0))
+            log_error += min(_log_growth(network, rows) / 2, math.log(most))
+    return math.exp(min(log_error, 0))
 
 
 def _least_distance(rows: np.ndarray) -> float:
@@ -125,7 +136,7 @@ def _log_growth(network: Network, rows: np.ndarray) -> float:
 
 def _precise_field(network: Network, rows: np.ndarray, field: Field, work: float) -> Field | None:
     first, group = distinct_rows(rows)
-    factor = precise.PreciseFactor.whole(
+    factor = PreciseFactor.whole(
         network,
         rows[first],
         least_rank=_least_rank(network, rows[first], field),
@@ -135,7 +146,7 @@ def _precise_field(network: Network, rows: np.ndarray, field: Field, work: float
     if factor is None:
         return None
     vectors, log_shrink = factor.correlation_factor(math.sqrt(SMALLEST_GAP))
-    if (vectors[factor.pivots].diagonal() < FAINTEST).any():
+    if (vectors[factor.pivots].diagonal() < SMALLEST_PIVOT).any():
         return None
     with single_threaded_blas():
         return dataclasses.replace(field_of_vectors(vectors[group]), log_shrink=log_shrink)
@@ -147,11 +158,11 @@ def _least_rank(network: Network, rows: np.ndarray, field: Field) -> int:
     polynomial = network.depth == 1 or isinstance(traits.powers, tuple)
     if network.sigma_b and not polynomial:
         return len(rows)
-    return 1 if field.slip > GARBLED * field.spread else field.factor.shape[1]
+    return 1 if _is_hopeless(field) else field.factor.shape[1]
 
 
-def _unmerged(field: Field) -> Field:
-    """Return the field with every live row on its own, and in doubt, so that any signs can be."""
+def _regularized(field: Field) -> Field:
+    """Return the field with all live rows apart and a little noise, so that any signs can be."""
     alive = field.source >= 0
     factor = (field.factor[field.source] * field.flip[:, None])[alive]
     source = np.where(alive, np.cumsum(alive) - 1, -1)
