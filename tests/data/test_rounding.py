@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from funcspace.sklearn import NetworkRegressor
 from funcspace.solvers.gaussian_process import perturbation
 from funcspace.solvers.precise import budget
 from funcspace.solvers.precise.factor import PreciseFactor
+from funcspace.solvers.precise.rank import has_rank_at_most
 from tests.data.precise_truths import regression
 
 T = np.arange(14.0)[:, None]
@@ -190,3 +192,35 @@ def test_one_column_without_a_bias_is_known_to_have_rank_two():
     x = np.random.default_rng(0).uniform(-2, 2, (300, 1))
     answer = fs.predict(fs.Network(3), x, abs(x[:, 0]), [[-5.0], [0.3]], math.inf)
     assert (answer.kind, answer.mean) == ("exact", pytest.approx([5, 0.3]))
+
+
+@pytest.mark.usefixtures("no_detour")
+def test_dependent_columns_need_no_more_digits():
+    rng, network = np.random.default_rng(0), fs.Network(1, sigma_b=1)
+    x = np.hstack(np.eye(4)[rng.integers(4, size=(6, 300))])  # six one-hot groups
+    x = np.unique((x - x.mean(0)) / x.std(0), axis=0)
+    answer = fs.predict(network, x[5:], x[5:, 0], x[:5], math.inf)
+    assert (answer.kind, answer.mean) == ("exact", pytest.approx(x[:5, 0]))
+    found = fs.log_probability(network, rng.random(len(x)) < 0.5, x)
+    assert (found.value, found.kind) == (-math.inf, "exact")
+
+
+def test_the_exact_rank_sees_the_last_bit():
+    x = np.random.default_rng(0).integers(-99, 99, (30, 4)) * 2.0 ** np.array([-300, 0, 3, 300])
+    x = np.c_[x, x[:, 1] - x[:, 2], np.zeros(30)]
+    assert [has_rank_at_most(fs.Network(1), x, rank) for rank in (3, 4)] == [False, True]
+    assert [has_rank_at_most(fs.Network(1, sigma_b=1), x, rank) for rank in (4, 5)] == [False, True]
+    x[7, 4] = np.nextafter(x[7, 4], math.inf)
+    assert not has_rank_at_most(fs.Network(1), x, 4)
+
+
+@pytest.mark.usefixtures("float64_alone")
+def test_gradient_descent_with_many_outputs_has_errors_that_cover_the_truth():
+    x, y = 3e4 * (1 + T / 11), np.c_[Y, 1e3 * Y[::-1]]
+    with warnings.catch_warnings(action="ignore", category=fs.AccuracyWarning):
+        answer = fs.predict(BIASED, x[:12], y, x[12:], 100, "ntk")
+    assert answer.kind == "approximate"
+    for k in range(2):
+        _, mean, variance, _ = regression(BIASED, x[:12], y[:, k], 100, x[12:], "ntk")
+        assert (abs(answer.mean[:, k] - mean) < answer.mean_stderr[:, k]).all()
+        assert (abs(answer.variance[:, k] - variance) < answer.variance_stderr[:, k]).all()

@@ -1,6 +1,5 @@
 """Conditioning a Gaussian process on its targets, in the form that its kernel and noise allow."""
 
-import functools
 import math
 import sys
 
@@ -19,7 +18,7 @@ from funcspace.solvers.gaussian_process.truncation import SplineTruncation
 from funcspace.solvers.kernels.gaps import gaps
 from funcspace.solvers.precise.budget import POLISH_WORK
 from funcspace.solvers.precise.factor import PreciseFactor
-from funcspace.solvers.precise.rank import greatest_rank, is_perceptron
+from funcspace.solvers.precise.rank import greatest_rank, has_rank_at_most, is_perceptron
 
 TRUSTED_PIVOT = 1e-9  # a row that keeps less of its variance may owe even that to rounding
 FITTED = 1e-6  # without noise, the relative residual that still counts as a fit
@@ -53,6 +52,7 @@ class Conditioner:
         self.variances = kernel.diagonal().copy()
         self.precise: PreciseFactor | None = None
         self._precise_up_to = self._tried_up_to = 0.0  # values of beta
+        self._true_ranks: dict[int, bool] = {}
         self._used = False
         self._latest: tuple[float, Dense | LowRank] | None = None
 
@@ -83,7 +83,8 @@ class Conditioner:
         if self._source is None or beta <= self._tried_up_to:
             return False
         x = self.examples.x
-        if optional and self._source.affordable_rank(x, POLISH_WORK) < self._greatest_rank:
+        quick_rank = self._source.affordable_rank(x, POLISH_WORK)
+        if optional and quick_rank < greatest_rank(self._source.network, x):
             return False
         self._tried_up_to = beta
         found = self._source.factor(x, self.variances, beta, self._numerical_rank)
@@ -105,7 +106,7 @@ class Conditioner:
         posterior = self.posterior(beta)
         if isinstance(posterior, Dense | PreciseLowRank):
             return 0.0
-        if len(self.variances) - posterior.nullity >= self._greatest_rank:
+        if self._is_true_rank(len(self.variances) - posterior.nullity):
             return 0.0
         dropped = float(abs(posterior.schur_diagonal(self.variances)).max())
         dropped += self.accuracy * float(self.variances.max())
@@ -140,11 +141,13 @@ class Conditioner:
         np.fill_diagonal(self._matrix, self.variances + noise)
         return self._matrix
 
-    @functools.cached_property
-    def _greatest_rank(self) -> int:
-        if self._source is None:
-            return len(self.variances)
-        return greatest_rank(self._source.network, self.examples.x)
+    def _is_true_rank(self, rank: int) -> bool:
+        """Tell whether the kernel has no more than this rank in exact arithmetic either."""
+        if rank not in self._true_ranks:
+            source, x = self._source, self.examples.x
+            known = source is not None and has_rank_at_most(source.network, x, rank)
+            self._true_ranks[rank] = known or rank == len(x)
+        return self._true_ranks[rank]
 
     def _scaling_advice(self) -> str:
         """Return advice for a kernel that may owe its lack of rank to rounding."""
@@ -187,7 +190,7 @@ class Conditioner:
 
     def _may_owe_rank_to_rounding(self, features: np.ndarray, pivots: np.ndarray) -> bool:
         if self._source is not None:
-            return len(pivots) < self._greatest_rank
+            return not self._is_true_rank(len(pivots))
         # Of an unknown kernel, all that shows is whether its pivots fade out or end at a gap.
         kept = features[pivots, np.arange(len(pivots))] ** 2
         return bool((kept < RANK_GAP * self._rank_tolerance * self.variances[pivots]).any())

@@ -12,6 +12,7 @@ from funcspace.solvers.gaussian_process.examples import Examples
 from funcspace.solvers.precise import budget
 from funcspace.solvers.precise.factor import FIRST_BITS, PreciseFactor, range_bits
 from funcspace.solvers.precise.kernel import GUARD_BITS
+from funcspace.solvers.precise.rank import is_positive_definite
 
 # A variance this far below the noise moves a prediction by a billionth of its own spread.
 NEGLIGIBLE = 1e-18
@@ -42,9 +43,8 @@ class KernelSource(NamedTuple):
         if beta == math.inf:
             # A test row's variance may be of order 1 however large the kernel is.
             log_shrink = -math.log(max(variances.max(), 1.0)) / 2
-            found = PreciseFactor.whole(
-                network, x, kind, least_rank=least_rank(), log_shrink=log_shrink
-            )
+            rank = len(x) if is_positive_definite(network) else least_rank()
+            found = PreciseFactor.whole(network, x, kind, least_rank=rank, log_shrink=log_shrink)
         else:
             floor = max(NEGLIGIBLE / beta, SMALLEST_PIVOT**2)
             span = math.log2(max(variances.max(), floor)) - math.log2(floor)

@@ -12,7 +12,7 @@ from funcspace.machines.network import Network
 from funcspace.numerics.distinct import distinct_rows
 from funcspace.solvers.orthants.field import Field
 from funcspace.solvers.precise.factor import PreciseFactor
-from funcspace.solvers.precise.rank import greatest_rank
+from funcspace.solvers.precise.rank import has_rank_at_most
 
 NEGLIGIBLE = 1e-10  # a weight, margin or singular value that is zero but for rounding
 BASIS_ERROR = 1e-13  # of an orthonormal basis, with a margin
@@ -54,7 +54,7 @@ def is_proved(network: Network, rows: np.ndarray, field: Field, bits: np.ndarray
 
 def _has_rank(network: Network, rows: np.ndarray, rank: int) -> bool:
     """Tell whether the kernel of distinct rows surely has no more than this rank."""
-    if greatest_rank(network, rows) <= rank:
+    if has_rank_at_most(network, rows, rank):
         return True
     factor = PreciseFactor.whole(network, rows, least_rank=rank)
     return factor is not None and len(factor.pivots) <= rank

@@ -22,7 +22,7 @@ from funcspace.solvers.orthants.proofs import is_proved
 from funcspace.solvers.orthants.results import EXACT, hide
 from funcspace.solvers.precise.budget import MAX_WORK
 from funcspace.solvers.precise.factor import PreciseFactor
-from funcspace.solvers.precise.rank import is_perceptron
+from funcspace.solvers.precise.rank import is_perceptron, is_positive_definite
 
 ROW_ERROR = 4 * sys.float_info.epsilon  # how far rounding moves a row's unit vector
 MAX_ROW_ERROR = 1e-5  # over the rows' spread; beyond it the float64 field is not worth solving
@@ -154,9 +154,7 @@ def _precise_field(network: Network, rows: np.ndarray, field: Field, work: float
 
 def _least_rank(network: Network, rows: np.ndarray, field: Field) -> int:
     """Return a rank that the kernel of distinct rows surely has."""
-    traits = network.phi.traits
-    polynomial = network.depth == 1 or isinstance(traits.powers, tuple)
-    if network.sigma_b and not polynomial:
+    if is_positive_definite(network):
         return len(rows)
     return 1 if _is_hopeless(field) else field.factor.shape[1]
 

@@ -1,4 +1,4 @@
-"""An upper bound on a kernel's rank in exact arithmetic, from the network's symmetries."""
+"""What is known of a kernel's rank in exact arithmetic, without factoring it."""
 
 import numpy as np
 
@@ -6,10 +6,30 @@ from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
 from funcspace.numerics.distinct import distinct_rows
 
+PRIME = 2_038_074_743  # far from any power of two, and its square fits in int64
+MAX_ELIMINATION = 3e8  # rows × columns × rank of an elimination modulo PRIME
+
 
 def is_perceptron(network: Network) -> bool:
     """Whether the output is affine in the input, as at depth 1 or with a linear activation."""
     return network.depth == 1 or network.phi.traits.powers == (1,)
+
+
+def is_positive_definite(network: Network) -> bool:
+    """Whether the kernel of any distinct rows surely has full rank."""
+    traits = network.phi.traits
+    polynomial = network.depth == 1 or isinstance(traits.powers, tuple)
+    return bool(network.sigma_b and traits.compiled and not polynomial)
+
+
+def has_rank_at_most(network: Network, x: np.ndarray, rank: int) -> bool:
+    """Whether the kernel of the distinct rows x is known to have no more than this rank."""
+    if greatest_rank(network, x) <= rank:
+        return True
+    if not is_perceptron(network) or x.size * rank > MAX_ELIMINATION:
+        return False
+    vectors = input_vectors(network.inputs, x)
+    return _modular_rank(np.c_[vectors, np.full(len(x), network.sigma_b)], rank + 1) <= rank
 
 
 def greatest_rank(network: Network, x: np.ndarray) -> int:
@@ -35,3 +55,23 @@ def greatest_rank(network: Network, x: np.ndarray) -> int:
     if traits.powers == "even and 1" and network.depth == 2:  # f(x) − f(−x) is linear
         return min(len(live), lines + x.shape[1])
     return len(live)
+
+
+def _modular_rank(matrix: np.ndarray, most: int) -> int:
+    """Return the exact rank of a matrix of floats, or `most` if that is less.
+
+    Floats are fractions, so they can be eliminated modulo a prime with no rounding. That finds too
+    low a rank only if the prime divides every largest minor, about once in PRIME times.
+    """
+    fractions, exponents = np.frexp(matrix[:, matrix.any(axis=0)])
+    lowest, highest = int(exponents.min(initial=0)), int(exponents.max(initial=0))
+    powers = np.array([pow(2, power, PRIME) for power in range(highest - lowest + 1)], np.int64)
+    rest = np.ldexp(fractions, 53).astype(np.int64) % PRIME * powers[exponents - lowest] % PRIME
+    rank = 0
+    while rest.size and rank < most:
+        column, rest = rest[:, 0], rest[:, 1:]
+        if (rows := np.flatnonzero(column)).size:
+            pivot_row = rest[rows[0]] * pow(int(column[rows[0]]), -1, PRIME) % PRIME
+            rest[rows] = (rest[rows] - column[rows, None] * pivot_row) % PRIME
+            rank += 1
+    return rank
