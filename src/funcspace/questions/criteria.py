@@ -110,10 +110,9 @@ class GaussianEvidence:
     def _exact(self, network: Network, process: Process) -> Ranked:
         evidence, beta = self._fitted(process)
         residuals, error_ratio = process.checked_leave_one_out(beta)
-        error = self._outputs.leave_one_out(residuals).error
-        return Ranked(
-            network, evidence, beta, error if error_ratio <= rounding.USABLE_RATIO else None
-        )
+        if error_ratio > rounding.USABLE_RATIO:
+            return Ranked(network, evidence, beta)
+        return Ranked(network, evidence, beta, self._outputs.leave_one_out(residuals).error)
 
     def _sampled(self, network: Network, effort: Effort) -> Ranked:
         from funcspace.solvers.evidence.routes import log_evidence

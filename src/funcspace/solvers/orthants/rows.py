@@ -67,11 +67,8 @@ def _solve_checked(
     """Solve and mark what rounding spoils. Also tell if an impossibility lacked its proof."""
     results = solve(field, bits)
     possible = results["value"] > -np.inf
-    hide(
-        results,
-        np.where(possible, _rounding_bias(field, results), 0),
-        _allowed_bias(results, error),
-    )
+    bias = np.where(possible, _rounding_bias(field, results), 0)
+    hide(results, bias, _allowed_bias(results, error))
     # A user's function cannot be worked out in more digits, so its traits must answer for it.
     trusted = not (network.phi.traits.compiled or is_perceptron(network))
     if trusted and not _is_hopeless(field) and _least_distance(rows) > CLOSE_ROWS:
@@ -108,7 +105,7 @@ def _rounding_bias(field: Field, results: np.ndarray) -> np.ndarray:
 
 
 def _row_error(network: Network, rows: np.ndarray, field: Field) -> float:
-    """Return how far rounding may have angle_error a row of the factor.
+    """Return how far rounding may have moved a row of the factor.
 
     Layers that draw close rows together, or pull them apart, do the same to their rounding.
     """
