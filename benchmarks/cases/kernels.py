@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import funcspace as fs
+from benchmarks.calibration.activations import softplus
 from benchmarks.case import Case
 
 DEPTH = 10
@@ -47,5 +48,5 @@ CASES = [
     case("ReLU", "relu", 200, 32, relu_in_numpy),
     case("erf", "erf", 5000, 32, erf_in_numpy),
     case("tanh", "tanh", 500, 32),
-    case("numpy.tanh as a user's function,", np.tanh, 500, 32),
+    case("softplus as a user's function,", softplus, 500, 32),
 ]

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 import funcspace as fs
+from benchmarks.calibration.activations import softplus
 from benchmarks.case import Case
 from funcspace.boolean.complexity import packed_tables
 from funcspace.boolean.patterns import spin_patterns
@@ -52,7 +53,12 @@ def with_torch(network, n, draws, batch):
 
     torch.set_num_threads(1)
     x = torch.tensor(input_vectors(network.inputs, spin_patterns(n)), dtype=torch.float32)
-    phi = {"relu": torch.relu_, "sign": torch.sign}.get(network.activation, torch.tanh_)
+    phi = {
+        "relu": torch.relu_,
+        "sign": torch.sign,
+        "tanh": torch.tanh_,
+        softplus: torch.nn.functional.softplus,
+    }[network.activation]
 
     def many():
         return (forward(network, x, lambda _, shape: torch.randn(batch, *shape), phi) < 0).numpy()
@@ -131,7 +137,7 @@ CASES = [
     ),
 ]
 # Neighbours of those, which show that there is no cliff.
-DEEP, OWN = fs.Network(50, "relu", 100, recurrent=True), fs.Network(3, np.tanh, 40, sigma_b=0.1)
+DEEP, OWN = fs.Network(50, "relu", 100, recurrent=True), fs.Network(3, softplus, 40, sigma_b=0.1)
 CASES += [
     case(*arguments, slow=True)
     for arguments in [
@@ -140,7 +146,7 @@ CASES += [
         ("ReLU 4 × 200", fs.Network(4, "relu", 200), 7, 2000, with_torch, 200, 2),
         ("ReLU 3 × 300", fs.Network(3, "relu", 300), 10, 200, with_torch, 50, 1),
         ("recurrent ReLU 50 × 100", DEEP, 2, 2000, with_torch, 400, 20),
-        ("own tanh 3 × 40", OWN, 7, 20_000, with_torch, 6400, 32),
+        ("own softplus 3 × 40", OWN, 7, 20_000, with_torch, 6400, 32),
         ("MAJ3 10 × 100", fs.Circuit("maj3", 10, 100), 10, 20_000, packed_majorities, 2000, 20),
         ("infinite ReLU", fs.Network(4), 4, 10**7, cholesky_draws, 10**6, 10_000),
         ("infinite ReLU", fs.Network(4), 10, 20_000, cholesky_draws, 20_000, 1000),

@@ -19,6 +19,11 @@ MAX_CUTS = 1500  # finding so many takes about a second
 NEARLY_ZERO = 1e-200  # where the two sides of 0 start
 PANELS_PER_OCTAVE = 8  # at first; a feature under about 1% of its distance from 0 can hide
 OCTAVES_BELOW = 40  # how far below 1, or below a smaller limit, those panels start
+OCTAVES_TO_ZERO = 60  # further halvings, after which a panel beside 0 counts as a sliver
+SLIVER = 1e-14  # the relative width within which a jump is placed: some dozens of last bits
+FIELD_SHARE = 1e-3  # of a far field, the size of a value whose tolerance covers its rounding
+NEARBY_SHARE = 1e-2  # of the values in the neighbouring panels, the least size that counts
+JOINED_SLACK = 10  # on the tolerance, between the nodes of a polynomial that spans many panels
 
 _NODES = chebyshev.chebpts2(17)  # they include a panel's ends, so that nothing hides there
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, 16)).T
@@ -61,7 +66,7 @@ def cut_into_pieces(function: Function, limit: float) -> Pieces | None:
     jumps = survey.jumps()
     # Both ends of the sliver that holds a jump stand for the jump itself.
     for place in jumps.places:
-        cuts[abs(cuts - place) <= 1e-14 * abs(place)] = place
+        cuts[abs(cuts - place) <= SLIVER * abs(place)] = place
     cuts = np.unique(cuts)
     widths = np.diff(np.r_[-limit, cuts, limit])
     radius = np.minimum(widths[:-1], widths[1:]) / 4
@@ -70,7 +75,13 @@ def cut_into_pieces(function: Function, limit: float) -> Pieces | None:
 
 
 class _Survey:
-    """The edges of panels that cover ±limit, and the function's values there."""
+    """The edges of panels that cover ±limit, and the function's values there.
+
+    Attributes:
+        height: The largest size of a value at fields up to 1, or up to a smaller limit.
+        slivers: The low and high ends of the panels that stayed rough however thin they got.
+        grid, nearby: The first inner edges, and the largest value in and beside each such panel.
+    """
 
     def __init__(self, function: Function, limit: float, tolerance: float) -> None:
         self.function, self.tolerance = function, tolerance
@@ -94,9 +105,10 @@ class _Survey:
     def allowed(self, size: np.ndarray, place: np.ndarray) -> np.ndarray:
         """Return the misfit that is allowed where the function has this size."""
         # Far out, terms that grow with the field leave their rounding, even if they cancel.
-        least = self.height * np.maximum(1, 1e-3 * abs(place))
+        least = self.height * np.maximum(1, FIELD_SHARE * abs(place))
         # Where it sets out from 0, the rounding of the field is all that its values show.
-        least = np.maximum(least, 1e-2 * self.nearby[np.searchsorted(self.grid, place)])
+        nearby = self.nearby[np.searchsorted(self.grid, place)]
+        least = np.maximum(least, NEARBY_SHARE * nearby)
         return self.tolerance * np.maximum(size, least) + np.finfo(float).tiny
 
     def fits(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +131,8 @@ class _Survey:
                 if give_up:
                     return False
                 panels = panels[:, np.argsort(abs(panels[0]))[:most]]
-            least = np.maximum(np.spacing(abs(panels).max(axis=0)), self.finest * 2.0**-60)
+            last_bit = np.spacing(abs(panels).max(axis=0))
+            least = np.maximum(last_bit, self.finest * 2.0**-OCTAVES_TO_ZERO)
             thin = panels[1] - panels[0] <= least
             slivers.append(panels[:, thin])
             low, high = panels[:, ~thin]
@@ -173,4 +186,4 @@ class _Survey:
         places = 2 * (edges - edges[0]) / (edges[-1] - edges[0]) - 1
         misfit = abs(chebyshev.chebval(places, coefficients) - values)
         size = np.maximum.accumulate(abs(values))  # a zero of the function needs no more digits
-        return bool((misfit <= 10 * self.allowed(size, edges)).all())
+        return bool((misfit <= JOINED_SLACK * self.allowed(size, edges)).all())

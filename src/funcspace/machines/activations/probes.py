@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from funcspace.machines.activations import builtin
+from funcspace.machines.activations.cancellation import SeriesAtZero, series_at_zero
 from funcspace.machines.activations.traits import Activation
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -16,10 +16,14 @@ ORDINARY = 30.0  # every activation must be finite up to this field
 FIELDS = (
     10 ** np.r_[np.arange(-1000, -30) / 10, np.arange(-1200, 1600) / 400, np.arange(40, 1001) / 10]
 )
-CANCELS_BELOW = 1e-3  # a formula that cancels at 0 still has 13 digits at this field
 COPY_REACH = 1e12  # a copy must agree at least so far; float32 can still cube it
 LARGEST_PARAMETER = 1e6  # of a copy; with more, a cubic overflows on the probes
 ROUNDINGS = 16  # that a formula may differ by from another for the same function
+SYMMETRIC = 1e-14  # the relative difference that rounding leaves between φ(h) and ±φ(−h)
+SLOPES_FROM = 1e-6  # the field below which rounding could fake a slope
+CUSP = 0.01  # the least c for which a rise of c √|h|, in units of the height, counts
+# Vectorised loops may round their last elements differently, even in float32.
+SAME_VALUE = 1e-5
 
 
 class Probes(NamedTuple):
@@ -48,7 +52,7 @@ class Probes(NamedTuple):
     def powers(self) -> str | tuple[int, ...]:
         """The `Traits.powers` that the values suggest."""
         right, left = self.right / 2, self.left / 2  # so that their sums stay finite
-        allowed = 1e-14 * (abs(right) + abs(left)) + 1e-15 * self.height  # terms may cancel
+        allowed = SYMMETRIC * (abs(right) + abs(left) + self.height / 10)  # terms may cancel
         odd_part, even_part = right - left, right + left
         if (self.right == self.at_zero).all() and (self.left == self.at_zero).all():
             return (0,)
@@ -63,7 +67,7 @@ class Probes(NamedTuple):
     @property
     def max_slope(self) -> float:
         """The steepest slope between neighbours, away from 0 where rounding would fake one."""
-        kept = self.fields > 1e-6
+        kept = self.fields > SLOPES_FROM
         with np.errstate(over="ignore"):
             rises = abs(np.diff([self.right[kept], self.left[kept]]))
             return float((rises / np.diff(self.fields[kept])).max())
@@ -72,22 +76,15 @@ class Probes(NamedTuple):
     def has_cusp(self) -> bool:
         """Whether φ leaves 0 as steeply as √|h| or more, so that E φ′² is infinite."""
         rise = max(abs(self.right[0] - self.at_zero), abs(self.left[0] - self.at_zero))
-        return bool(rise > 0.01 * self.height * np.sqrt(self.fields[0]) > 0)
+        return bool(rise > CUSP * self.height * np.sqrt(self.fields[0]) > 0)
 
-    def series_at_zero(self) -> dict[int, Polynomial]:
-        """Return φ(h) / h on each side of 0 on which the formula cancels, as exp(h) − 1 does.
-
-        Its rounding would pass for steps, and then for a dead zone.
-        """
-        series = {}
-        clean = (self.fields >= CANCELS_BELOW) & (self.fields < 20 * CANCELS_BELOW)
-        for side, values in ((1, self.right), (-1, self.left)):
-            if self.at_zero == 0 and 1e-19 < self.fields[(values != 0).argmax()] < 1e-13:
-                fields = side * self.fields[clean]
-                fit = Polynomial.fit(fields, values[clean] / fields, 5)
-                if np.allclose(fields * fit(fields), values[clean], rtol=1e-11, atol=0):
-                    series[side] = fit
-        return series
+    def series_at_zero(self) -> list[SeriesAtZero]:
+        """Return a series for each side of 0 on which the formula cancels."""
+        if self.at_zero:
+            return []
+        right = series_at_zero(1, self.fields, self.right)
+        left = series_at_zero(-1, self.fields, self.left)
+        return [series for series in (right, left) if series is not None]
 
     def built_in(self) -> Activation | None:
         """Return the built-in activation that has all these values, to rounding."""
@@ -105,9 +102,10 @@ class Probes(NamedTuple):
         return None
 
     def _candidates(self) -> list[Activation]:
+        """Return every built-in, with its parameter read off the values at one far field."""
         candidates = [kind() for kind in builtin.BUILT_IN.values() if kind._field_defaults]
         far = np.searchsorted(self.fields, COPY_REACH / 2)
-        field, right, left = (float(row[far]) for row in self[:3])
+        field, right, left = float(self.fields[far]), float(self.right[far]), float(self.left[far])
         parameters = {builtin.LeakyRelu: -left / field, builtin.Cubic: (right - field) / field**3}
         for kind, parameter in parameters.items():
             if abs(parameter) <= LARGEST_PARAMETER:
@@ -132,12 +130,12 @@ def is_elementwise(function: Function) -> bool:
             if size <= ORDINARY:
                 raise
             continue
-        # Vectorised loops may round their last elements differently, even in float32.
-        allowed = 1e-5 * np.median(abs(np.nan_to_num(whole)))
+        allowed = SAME_VALUE * np.median(np.where(np.isfinite(whole), abs(whole), 0))
         moved = np.roll(np.arange(whole.size)[::-1], 5)
-        for picked in (moved.reshape(16, -1), moved[:6].reshape(2, 3), moved[:1].reshape(1, 1)):
+        reshaped, few, alone = moved.reshape(16, -1), moved[:6].reshape(2, 3), moved[:1, None]
+        for picked in (reshaped, few, alone):
             part = function(fields.ravel()[picked])
-            if not np.allclose(part, whole[picked], 1e-5, allowed, equal_nan=True):
+            if not np.allclose(part, whole[picked], SAME_VALUE, allowed, equal_nan=True):
                 return False
     return True
 

@@ -1,20 +1,25 @@
 """A user's own activation: any function that acts on each element, known only by its values."""
 
+import contextlib
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from funcspace.errors import InputError
 from funcspace.machines.activations import pieces, probes
+from funcspace.machines.activations.cancellation import SeriesAtZero
 from funcspace.machines.activations.traits import Activation, Traits
 
 FOLLOWED_JUMPS = 64  # one is enough to tell that there is no slope
 JUMP_REACH = 1e13  # beyond it, a jump of 1 looks like the rounding of the field
+JUMP_ROUNDINGS = 1000  # a smaller step, in units of the values' last bit, is taken for rounding
+STEP = 6e-6  # of a central difference, where its rounding and its bias are alike
+SHORTEST_BATCH = 4096  # of the fields that JAX is given; fewer would take no less time
 OWN_MODEL = (
     "To count the functions of such a network, write it as a function model(rng, x) that draws "
     "one and returns its outputs, and call fs.sample(model, n, draws)."
@@ -50,7 +55,7 @@ class UserActivation:
         findings = _findings(known)
         places, sizes = findings.jumps
         if places.size:  # a threshold can be moved without changing any probe
-            margin = 1e-14 * abs(places) + pieces.NEARLY_ZERO
+            margin = pieces.SLIVER * abs(places) + pieces.NEARLY_ZERO
             rises = self.value(places + margin) - self.value(places - margin)
             if not np.allclose(rises, sizes, rtol=0.5, atol=0):
                 return _findings.__wrapped__(known)
@@ -106,19 +111,34 @@ class UserActivation:
 
     def unchecked(self, x: np.ndarray) -> np.ndarray:
         """Return the values in the precision of x, even if they are not finite."""
-        result = self._call(x)
-        for side, series in self._series_at_zero.items():
-            small = (side * x > 0) & (side * x < probes.CANCELS_BELOW)
-            result[small] = x[small] * series(x[small])
+        result = self._call_in_few_shapes(x) if self._uses_jax else self._call(x)
+        for series in self._series_at_zero:
+            series.mend(x, result)
         return result
 
     @functools.cached_property
-    def _series_at_zero(self) -> dict[int, Polynomial]:
+    def _uses_jax(self) -> bool:
+        jax = sys.modules.get("jax")
+        with np.errstate(all="ignore"):
+            return jax is not None and isinstance(self.function(np.zeros(1)), jax.Array)
+
+    def _call_in_few_shapes(self, x: np.ndarray) -> np.ndarray:
+        """Pad the fields to a power of 4 in number, since JAX compiles anew for every shape."""
+        size = SHORTEST_BATCH
+        while size < x.size:
+            size *= 4
+        padded = np.zeros(size, x.dtype)
+        padded[: x.size] = x.ravel()
+        return self._call(padded)[: x.size].reshape(x.shape)
+
+    @functools.cached_property
+    def _series_at_zero(self) -> list[SeriesAtZero]:
         return self.probes.series_at_zero()
 
     def _call(self, x: np.ndarray) -> np.ndarray:
         try:
-            with np.errstate(all="ignore"):  # 1 / (1 + exp(-x)) overflows on the way to 0
+            # 1 / (1 + exp(-x)) overflows on the way to 0.
+            with np.errstate(all="ignore"), _keeping_float64():
                 result = np.asarray(self.function(x.copy()))
                 result = result.astype(x.dtype, casting=_casting(result), copy=False)
         except Exception as cause:
@@ -140,7 +160,7 @@ class UserActivation:
             return np.asarray(self.findings.built_in.slope(x), x.dtype)
         wide = x.astype(np.float64)
         # The step never reaches across zero, where most kinks are.
-        step = 6e-6 * np.where(wide == 0, 1, np.minimum(abs(wide), 1 + abs(wide) / 100))
+        step = STEP * np.where(wide == 0, 1, np.minimum(abs(wide), 1 + abs(wide) / 100))
         return ((self.value(wide + step) - self.value(wide - step)) / (2 * step)).astype(x.dtype)
 
     def require_elementwise(self) -> None:
@@ -167,6 +187,12 @@ def resolved(phi: Activation) -> Activation:
     return phi
 
 
+def _keeping_float64() -> contextlib.AbstractContextManager[Any]:
+    """Stop JAX, if it is in use, from rounding the fields to float32 in this thread."""
+    enable_x64 = getattr(sys.modules.get("jax"), "enable_x64", None)
+    return contextlib.nullcontext() if enable_x64 is None else enable_x64(True)
+
+
 def _casting(result: np.ndarray) -> Any:
     """Refuse complex numbers, and take all else that NumPy can read as real ones."""
     return "same_kind" if result.dtype.kind == "c" else "unsafe"
@@ -185,16 +211,17 @@ class _Known:
 def _findings(known: _Known) -> Findings:
     phi, seen = known.phi, known.phi.probes
     phi.require_elementwise()
-    tolerance = max(pieces.TOLERANCE, 1000 * seen.precision)
+    tolerance = max(pieces.TOLERANCE, JUMP_ROUNDINGS * seen.precision)
     reach = min(seen.fields[-1] / 2, JUMP_REACH)
     jumps = pieces.nearest_jumps(phi.value, reach, tolerance, FOLLOWED_JUMPS)
     built_in = seen.built_in()
-    if built_in is not None and built_in.traits.has_slope == (not jumps.places.size):
+    continuous = not jumps.places.size
+    if built_in is not None and built_in.traits.has_slope == continuous:
         return Findings(built_in.traits._replace(gain=1.0, compiled=False), built_in, jumps)
     traits = Traits(
         odd=seen.powers == "odd",
-        has_slope=not jumps.places.size,
-        max_slope=math.inf if jumps.places.size else seen.max_slope,
+        has_slope=continuous,
+        max_slope=seen.max_slope if continuous else math.inf,
         dead_zone=not (seen.right.all() and seen.left.all()),
         powers=seen.powers,
         costly=True,

@@ -11,7 +11,13 @@ from funcspace.runtime.compiled import compiled
 from funcspace.runtime.runner import Runner, spans
 from funcspace.solvers.kernels.interpolation import interpolated
 from funcspace.solvers.kernels.pair_integrals import costs, integrated_moments
-from funcspace.solvers.kernels.quadrature import REACH, integrated_squares, octaves, pieces
+from funcspace.solvers.kernels.quadrature import (
+    OCTAVE_GROUP,
+    REACH,
+    integrated_squares,
+    octaves,
+    pieces,
+)
 
 FEW_PAIRS = 100
 MANY_CUTS = 100  # with more, the moments change too fast with the sizes for pairs to share a fit
@@ -47,7 +53,8 @@ def diagonal_moments(
     if resolved(phi).traits.compiled:
         return moments(phi, variances, variances, variances, 0.0)
     distinct, index = np.unique(variances, return_inverse=True)
-    alike = np.split(distinct, 1 + np.flatnonzero(np.diff(octaves(phi, np.sqrt(distinct)) // 8)))
+    groups = octaves(phi, np.sqrt(distinct)) // OCTAVE_GROUP
+    alike = np.split(distinct, 1 + np.flatnonzero(np.diff(groups)))
     parts = [
         integrated_squares(phi, group[span], beside)
         for group in alike
@@ -98,7 +105,9 @@ def _by_quadrature(phi: Activation, points: np.ndarray) -> np.ndarray:
 def _is_rough(phi: Activation, points: np.ndarray) -> bool:
     """Tell whether each pair needs its own integral, and refuse if there are too many for that."""
     std = np.sqrt(points[:2].max())
-    cuts, kinks = (int(np.sum(abs(places) < REACH * std)) for places in pieces(phi, std)[:2])
+    found = pieces(phi, std)
+    cuts = int(np.count_nonzero(abs(found.cuts) < REACH * std))
+    kinks = int(np.count_nonzero(abs(found.kinks) < REACH * std))
     if cuts <= MANY_CUTS:
         return False
     _, _, c, delta = np.unique(points, axis=1)

@@ -62,10 +62,11 @@ def integrated_moments(
     u, v = _Scaled.of(phi, a), _Scaled.of(phi, b)
     both, side = u.std * v.std, math.copysign(1.0, c)
     gap = min(delta / both / (both + abs(c)), 1.0) if both else 1.0
-    shared, nested = costs(max(len(u.cuts), len(v.cuts)), len(v.kinks), np.array(gap))
+    shared = abs(c) / both if both else 0.0  # 1 − gap, with its own digits
+    shared_cost, nested_cost = costs(max(len(u.cuts), len(v.cuts)), len(v.kinks), np.array(gap))
     with np.errstate(over="ignore"):
-        if shared < nested:
-            product, slope = _over_shared_part(u, v, side, gap, abs(c) / both if both else 0.0)
+        if shared_cost < nested_cost:
+            product, slope = _over_shared_part(u, v, side, gap, shared)
         else:
             product, slope = _nested(u, v, side, gap)
     return float(product), float(slope)

@@ -13,11 +13,15 @@ from numpy.polynomial import legendre
 from funcspace.errors import InputError
 from funcspace.machines.activations.pieces import NEARLY_ZERO, Jumps, Pieces, cut_into_pieces
 from funcspace.machines.activations.traits import Activation
+from funcspace.machines.activations.user import STEP
 
 REACH = 12.0  # standard deviations
 PANELS = 8  # across that reach, which resolve the Gaussian itself
 JUMP_REACH = 37.0  # standard deviations, beyond which the density at a jump underflows
-STEP = 6e-6  # of a central difference, where its rounding and its bias are alike
+USUAL_OCTAVES = (-8, 16)  # ranges of fields that get cuts of their own; others share theirs
+OCTAVE_GROUP = 8  # so many share one set of cuts
+UNIT_OCTAVES = 4  # the range that fields of size 1 need
+NEGLIGIBLE_TAIL = 1e-10  # of a mean square, in the last standard deviation of the reach
 NODES, _WEIGHTS = legendre.leggauss(16)
 
 
@@ -64,9 +68,12 @@ def pieces(phi: Activation, std: float) -> Pieces:
 def octaves(phi: Activation, std: float | np.ndarray) -> np.ndarray:
     """Return log₂ of the range that fields of each size are cut over; few values occur."""
     exact = np.frexp(REACH * std)[1]
-    rounded = np.where((exact >= -8) & (exact <= 16), exact, -(-exact // 8) * 8)
+    usual = (exact >= USUAL_OCTAVES[0]) & (exact <= USUAL_OCTAVES[1])
+    rounded = np.where(usual, exact, exact + -exact % OCTAVE_GROUP)
+    if _vanishes_at_zero(phi) and not phi.traits.compiled:
+        return rounded
     # If φ does not vanish at 0, a close look there shows only its rounding.
-    return rounded if _vanishes_at_zero(phi) and not phi.traits.compiled else np.maximum(rounded, 4)
+    return np.maximum(rounded, UNIT_OCTAVES)
 
 
 @functools.lru_cache(maxsize=32, typed=True)
@@ -80,9 +87,12 @@ def _pieces(phi: Activation, octaves: int) -> Pieces | None:
     if found is None or phi.traits.compiled:
         return found
     # A jump that almost no field reaches still parts rows that have all but merged.
-    known = np.array(phi.findings.jumps)
-    jumps = np.hstack([found.jumps, known[:, abs(known[0]) > 2.0**octaves]])
-    return found._replace(jumps=Jumps(*jumps[:, np.argsort(jumps[0])]))
+    known = phi.findings.jumps
+    far = abs(known.places) > 2.0**octaves
+    places = np.concatenate([found.jumps.places, known.places[far]])
+    sizes = np.concatenate([found.jumps.sizes, known.sizes[far]])
+    ascending = np.argsort(places)
+    return found._replace(jumps=Jumps(places[ascending], sizes[ascending]))
 
 
 def slopes(phi: Activation, fields: np.ndarray, std: float) -> np.ndarray:
@@ -109,7 +119,8 @@ def integrated_squares(
         squares = weights * phi.value(fields) ** 2
         slope = (weights * slopes(phi, fields, std.max()) ** 2).sum(axis=1)
     total = squares.sum(axis=1)
-    beyond = (squares * (abs(z) > REACH - 1)).sum(axis=1) > 1e-10 * (total + beside)
+    tail = (squares * (abs(z) > REACH - 1)).sum(axis=1)
+    beyond = tail > NEGLIGIBLE_TAIL * (total + beside)
     if beyond.any():
         raise InputError(
             f"The activation grows too fast to average over fields of size {std[beyond][0]:.3g}: "

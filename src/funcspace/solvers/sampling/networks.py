@@ -75,16 +75,17 @@ class NetworkSampler:
     def draw(self, key: np.uint64, span: slice) -> np.ndarray:
         keys, plan, phi = draw_keys(key, span), self.plan, self.phi
         path, depth = PATHS[self.method], self.network.depth
-        outputs, left = self._outputs(len(keys)), np.full(len(keys), not phi.traits.compiled)
+        outputs = self._outputs(len(keys))
+        redo = np.full(len(keys), not phi.traits.compiled)  # the draws that Python must take
         if phi.traits.compiled:
             work = path.workspace(plan, 1)
             in_stages(
-                lambda start, stop: path.advance(phi, plan, work, keys, start, stop, outputs, left),
+                lambda start, stop: path.advance(phi, plan, work, keys, start, stop, outputs, redo),
                 depth,
                 self.cost if len(keys) == 1 else 0,
             )
         # A draw that has faded is taken again with its own weights, so that nothing is selected.
-        if (draws := np.flatnonzero(left)).size:
+        if (draws := np.flatnonzero(redo)).size:
             for layer in self.layers(keys[draws], depth):
                 if layer.number == depth:
                     outputs[draws[layer.batch], : plan.patterns] = layer.fields[:, 0]
@@ -125,9 +126,8 @@ class NetworkSampler:
             states = phi.unchecked(fields)
             least = SINGLE_SHARE * phi.height if fields.dtype == np.float32 else 0.0
             squares = _squares(states)
-            sound = (squares > states.shape[1] * max(least, faintest) ** 2) & (
-                squares < faintest**-2
-            )
+            floor = states.shape[1] * max(least, faintest) ** 2
+            sound = (squares > floor) & (squares < faintest**-2)
             doubted = ~sound | (excess != 0)
         if doubted.any():
             draw, pattern = np.nonzero(doubted)

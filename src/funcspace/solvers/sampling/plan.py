@@ -14,7 +14,7 @@ from funcspace.numerics.products import PAD, padded
 from funcspace.runtime.compiled import compiled, inlined
 from funcspace.solvers.sampling.scales import Window, fits_single
 
-SMALL_BIAS = 1e-6
+SMALL_BIAS = 1e-6  # beside a larger one, states that underflow are lost in rounding anyway
 
 
 class Plan(NamedTuple):
