@@ -60,3 +60,20 @@ def test_a_formula_that_overflows_far_out_is_taken_in_silence():
         for softplus in (lambda h: np.log(1 + np.exp(h)), lambda h: np.logaddexp(0, h))
     )
     np.testing.assert_allclose(plain, exact, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0, 6), (-3, 20)])
+def test_np_vectorize_does_not_cut_values_to_integers(low, high):
+    """It takes its type from the first value, which is an integer where this one is clipped."""
+
+    def clipped(t):
+        return max(low, min(high, t))
+
+    def kernel(function):
+        return fs.kernel(fs.Network(2, function), X[:2])
+
+    truth = kernel(lambda h: np.clip(h, low, high))
+    np.testing.assert_allclose(kernel(np.vectorize(clipped)), truth)
+    with pytest.raises(fs.InputError, match=r"otypes=\[float\]"):
+        kernel(lambda h: np.vectorize(clipped)(h))
+    np.testing.assert_allclose(kernel(lambda h: np.vectorize(clipped, otypes=[float])(h)), truth)

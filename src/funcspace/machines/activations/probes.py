@@ -130,14 +130,29 @@ def is_elementwise(function: Function) -> bool:
             if size <= ORDINARY:
                 raise
             continue
-        allowed = SAME_VALUE * np.median(np.where(np.isfinite(whole), abs(whole), 0))
         moved = np.roll(np.arange(whole.size)[::-1], 5)
         reshaped, few, alone = moved.reshape(16, -1), moved[:6].reshape(2, 3), moved[:1, None]
         for picked in (reshaped, few, alone):
             part = function(fields.ravel()[picked])
-            if not np.allclose(part, whole[picked], SAME_VALUE, allowed, equal_nan=True):
+            if not _are_same(part, whole[picked], whole):
                 return False
+    return _ignores_first_field(function)
+
+
+def _ignores_first_field(function: Function) -> bool:
+    """Tell whether the first field has no say in the rest, as it has in np.vectorize's type."""
+    fields = _scattered(1.0) * np.array([[0.1], [1], [3], [10]])
+    usual = function(fields)[:, 1:]
+    for first in (0, 0.1, -0.1, 1, -1, ORDINARY, -ORDINARY):
+        fields[0, 0] = first
+        if not _are_same(function(fields)[:, 1:], usual, usual):
+            return False
     return True
+
+
+def _are_same(found: np.ndarray, expected: np.ndarray, typical: np.ndarray) -> bool:
+    size = np.median(np.where(np.isfinite(typical), abs(typical), 0))
+    return np.allclose(found, expected, SAME_VALUE, SAME_VALUE * size, equal_nan=True)
 
 
 def _scattered(size: float) -> np.ndarray:

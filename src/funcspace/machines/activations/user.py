@@ -135,11 +135,18 @@ class UserActivation:
     def _series_at_zero(self) -> list[SeriesAtZero]:
         return self.probes.series_at_zero()
 
+    @functools.cached_property
+    def _typed_function(self) -> Callable[[Any], Any]:
+        """The function, kept from casting all its values to the type of the first, such as 0."""
+        if isinstance(self.function, np.vectorize) and self.function.signature is None:
+            return np.vectorize(self.function.pyfunc, otypes=[float])
+        return self.function
+
     def _call(self, x: np.ndarray) -> np.ndarray:
         try:
             # 1 / (1 + exp(-x)) overflows on the way to 0.
             with np.errstate(all="ignore"), _keeping_float64():
-                result = np.asarray(self.function(x.copy()))
+                result = np.asarray(self._typed_function(x.copy()))
                 result = result.astype(x.dtype, casting=_casting(result), copy=False)
         except Exception as cause:
             raise InputError(
@@ -173,7 +180,8 @@ class UserActivation:
         if not probes.is_elementwise(self._call):
             raise InputError(
                 f"The activation {self.name} is not elementwise: its value at one node changes "
-                f"with the others or with its place, as in a normalising layer. {OWN_MODEL}"
+                f"with the others or with its place, as in a normalising layer. {OWN_MODEL} "
+                "If it calls np.vectorize, give that otypes=[float]."
             )
 
 
