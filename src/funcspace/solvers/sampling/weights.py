@@ -99,7 +99,8 @@ def advance(
             source, target = layer % 2 * half, (layer + 1) % 2 * half
             nodes, width = plan.widths[layer], plan.widths[layer + 1]
             gain, inner = plan.sigma_w / math.sqrt(nodes), nodes + (plan.sigma_b > 0)
-            if _prepare(plan, states, source, step, nodes, gain, work.squares, log_scales, excess):
+            _prepare(plan, states, source, step, nodes, gain, work.squares, log_scales, excess)
+            if len(plan.floors) and _has_faded(work.squares, plan.floors):
                 faded[draw] = True
             key, shared = word(keys[draw], layer + 1), is_shared(plan, layer)
             for first in range(0, width, CHUNK):
@@ -143,8 +144,8 @@ def _load_inputs(plan: Plan, key: Any, states: Any, step: int, log_scales: Any) 
 def _prepare(
     plan: Plan, states: Any, source: int, step: int, nodes: int, gain: float,
     squares: Any, log_scales: Any, excess: Any,
-) -> bool:  # fmt: skip
-    """Add the biases' node, rescale the patterns that have strayed, and tell if any has faded."""
+) -> None:  # fmt: skip
+    """Add the node that carries the biases, and rescale the patterns that have strayed."""
     bias_node, sigma_b = source + nodes * step, plan.sigma_b
     for column in range(0, plan.patterns, lane_count(states)):
         even = odd = filled(states, 0)
@@ -154,9 +155,7 @@ def _prepare(
             even, odd = even + x * x, odd + y * y
         store(squares, column, even + odd)
         store(states, bias_node + column, filled(states, sigma_b / gain))
-    strays = faint = 0
-    for a in range(len(plan.floors)):
-        faint += squares[a] < plan.floors[a]
+    strays = 0
     for a in range(plan.patterns):
         excess[a] = log_scales[a]
         strays += not is_calm(plan.window, gain * gain * squares[a] + sigma_b**2, log_scales[a])
@@ -168,6 +167,14 @@ def _prepare(
             )
             for place in range(source + a, bias_node, step):
                 states[place] *= factor
+
+
+@borrowing
+def _has_faded(squares: np.ndarray, floors: np.ndarray) -> bool:
+    """Inlined, this loop would slow narrow networks, even those that have no floors."""
+    faint = 0
+    for a in range(len(floors)):
+        faint += squares[a] < floors[a]
     return faint > 0
 
 
