@@ -1,9 +1,11 @@
+import datetime
 import functools
 import gzip
 import hashlib
 import http.server
 import threading
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,8 @@ def write_workbook(path, sheets):
     """Write the least that counts as an XLSX file."""
 
     def cell(value):
+        if isinstance(value, str) and value.startswith("#"):
+            return f'<c t="e"><v>{value}</v></c>'
         if isinstance(value, str):
             return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
         return (
@@ -40,7 +44,8 @@ def write_workbook(path, sheets):
             book.writestr(
                 f"xl/worksheets/{k}.xml", f"<worksheet><sheetData>{body}</sheetData></worksheet>"
             )
-            names += f'<sheet name="{name}" sheetId="{k}" r:id="r{k}"/>'
+            state = "hidden" if name == "hidden" else "visible"
+            names += f'<sheet name="{name}" state="{state}" sheetId="{k}" r:id="r{k}"/>'
             links += (
                 f'<Relationship Id="r{k}" Type="{kind}/worksheet" Target="worksheets/{k}.xml"/>'
             )
@@ -91,14 +96,75 @@ def test_arrays_by_position_and_with_their_own_test_rows(tmp_path):
     assert np.array_equal(data.x_test, data.x[:2])
 
 
-@pytest.mark.parametrize("column", ["a", "kind", "ok", "y"])
-def test_a_gap_in_a_frame_or_parquet_is_named(tmp_path, column):
+@pytest.mark.parametrize(
+    ("column", "x", "y"),
+    [
+        ("a", [[1.234, 0, 0, 1], [(1.234 - 3.5) / 2, 1, 1, 0], [-3.5, 0, 0, 1]], [0, 1, 1]),
+        ("kind", [[1.234, 1, 0, 1], [2, 0, 1, 0], [-3.5, 1, 0, 1]], [0, 1, 1]),
+        ("ok", [[1.234, 0, 1, 0], [2, 1, 1, 1], [-3.5, 0, 1, 0]], [0, 1, 1]),
+        ("y", [[1.234, 1, 1], [-3.5, 1, 1]], [0, 1]),
+    ],
+)
+def test_a_gap_in_a_frame_or_parquet_is_filled_or_set_aside(tmp_path, column, x, y):
     frame = FRAME.convert_dtypes()
     frame.loc[1, column] = None
     frame.to_parquet(tmp_path / "t.parquet")
     for source in (frame, tmp_path / "t.parquet"):
-        with pytest.raises(fs.InputError, match=rf"row 1 .*column '{column}'.*missing"):
-            fs.read_data(source, "y")
+        data = fs.read_data(source, "y", standardize=False)
+        assert (data.x.tolist(), data.y.tolist()) == (x, y)
+        assert ("Set aside 1 row" if column == "y" else f"cells of '{column}' (1)") in repr(data)
+
+
+def test_typed_columns_keep_their_meaning(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "vector": [[1.0, 2], None, [3, 6]],
+            "day": pd.to_datetime(["1970-01-01 01:00", "1970-01-01 07:00", "1970-01-01 13:00"]),
+            "wait": pd.to_timedelta([1, 2, 3], unit="min"),
+            "code": pd.Categorical([30, 10, 20]),
+            "zip": ["02139", "10001", "02139"],
+            "price": [Decimal("1.250"), Decimal(980), Decimal(2)],
+            "y": pd.Categorical([-1, 1, 1]),
+        },
+        index=pd.Index([7, 3, 9], name="patient"),
+    )
+    frame["day"] = frame["day"].dt.tz_localize(datetime.timezone(datetime.timedelta(hours=1)))
+    frame.to_parquet(tmp_path / "t.parquet")
+    expected = {
+        "vector[0]": [1, 2, 3],
+        "vector[1]": [2, 4, 6],
+        "vector is missing": [0, 1, 0],
+        "day": [0, 0.25, 0.5],
+        "wait": [60, 120, 180],
+        "code=10": [0, 1, 0],
+        "code=20": [0, 0, 1],
+        "code=30": [1, 0, 0],
+        "zip=10001": [0, 1, 0],
+        "price": [1.25, 980, 2],
+    }
+    for source in (frame, tmp_path / "t.parquet"):
+        data = fs.read_data(source, -1, standardize=False)
+        assert dict(zip(data.features, data.x.T.tolist(), strict=True)) == expected
+        assert data.y.tolist() == [-1, 1, 1]
+        assert "'patient', which is the index" in repr(data)
+        assert fs.read_data(source, "y", False, keep="patient").x[:, -1].tolist() == [7, 3, 9]
+
+
+def test_masked_entries_are_missing():
+    masked = np.ma.masked_equal([[1, 0], [-9999, 1], [4, 0], [5, -9999]], -9999)
+    for source in (masked, {"a": masked[:, 0], "y": masked[:, 1]}):
+        x, y = fs.read_data(source, -1, standardize=False)
+        assert (x.tolist(), y.tolist()) == ([[1, 0], [2.5, 1], [4, 0]], [0, 1, 0])
+
+
+def test_a_row_of_errors_is_reported_and_a_hidden_sheet_is_passed_over(tmp_path):
+    rows = [["a", "y"], [1.125, 0], ["#N/A", "#N/A"], ["#DIV/0!", 1], [3, 1]]
+    write_workbook(tmp_path / "t.xlsx", {"hidden": [["a", "y"], [9, 9]], "Data": rows})
+    for target in ("y", -1):
+        data = fs.read_data(tmp_path / "t.xlsx", target, standardize=False)
+        assert data.x.tolist() == [[1.125, 0], [2.0625, 1], [3, 0]]
+        assert "Set aside 1 row(s) whose target is missing: row 3." in data.notes
+    assert fs.read_data(tmp_path / "t.xlsx", "y", sheet="hidden").y.tolist() == [9]
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.npy", "t.npz", "t-ubyte", "t.csv.gz"])

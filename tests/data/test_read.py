@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import funcspace as fs
-from funcspace.data.numbers import readings
+from funcspace.data.numbers import number
 
 CLEAN = """\
 sepal length,weight,colour,species
@@ -75,13 +75,10 @@ def test_encodings(read, saved_as, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("980.25", ""), r"row 3, column 'weight': the value is missing"),
-        ("Title\n\n" + CLEAN.replace("980.25", "NA"), r"row 5, column 'weight'.*missing"),
+        ("Title\n\n" + CLEAN.replace("980.25", "N"), r"row 5, column 'weight': 'N' is not"),
         (CLEAN.replace("980.25", "heavy"), r"row 3, column 'weight': 'heavy' is not"),
         (CLEAN.replace("980.25", "1e999"), r"row 3, column 'weight'.*finite"),
         (CLEAN.replace("980.25", "9_80"), r"row 3, column 'weight'"),
-        (CLEAN.replace(",setosa", ",", 1), r"row 3, column 'species'.*missing"),
-        (CLEAN.replace("green", "n/a"), r"row 3, column 'colour'.*missing"),
         (CLEAN.replace("species\n", "species\ncm,g,name,name\n"), r"row 2.*row of units"),
         (CLEAN.replace("980.25", "980,25"), r"row 3 has 5 cells"),
         (GERMAN.replace("980,25", "980.25"), r"row \d, column 'weight'.*in one way"),
@@ -185,5 +182,4 @@ def test_standardising_works_at_any_scale(scale):
 @given(st.floats(-1e12, 1e12), st.sampled_from([".,", ". ", ".'", ",.", ", "]))
 def test_grouped_numbers_read_back(value, marks):
     text = f"{value:,.4f}".translate(str.maketrans(".,", marks))
-    read = readings([text])
-    assert (read.point if marks[0] == "." else read.comma)[0] == float(f"{value:.4f}")
+    assert number(text, marks[0]) == float(f"{value:.4f}")

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from funcspace.data.read import Data
 
 _SCALINGS: dict[str, bool | str] = {"features": True, "rows": "rows", "none": False}
-_PASSED_ON = ("test", "holdout", "rows", "ignore", "categorical", "encoding", "sheet", "decimal")
+_PASSED_ON = (
+    *("test", "holdout", "rows", "ignore", "keep", "categorical", "missing", "skip"),
+    *("separator", "header", "encoding", "sheet", "decimal", "date_format"),
+)
+_ANSWERS = {"yes": True, "true": True, "no": False, "false": False, "none": False}
 _TYPED: dict[str, tuple[Any, str]] = {
     "x": (matrix, "rows typed as '1,0;0,1' in place of --data; they are never rescaled"),
     "y": (targets, "their targets, as 1,-1 or cat,dog, or '1,0;0,1' for two outputs"),
@@ -26,7 +30,8 @@ def add_data(parser: argparse.ArgumentParser, *, typed: str = "x y", test: bool 
     for name in typed.split():
         read, example = _TYPED[name]
         add(f"--{name}", type=read, metavar="VALUES", help=example)
-    add("--data", metavar="FILE", help="a CSV, TSV, XLSX, Parquet, NPY, NPZ or IDX file, or mnist")
+    add("--data", metavar="FILE",
+        help="CSV, TSV, XLSX, Parquet, ARFF, LIBSVM, PLA, NPY, NPZ, IDX, or mnist")  # fmt: skip
     add("--target", metavar="COLUMN", help="the column to predict: a name, or a position from 0")
     add("--task", choices=("auto", "classification", "regression"), default="auto",
         help="classes or numbers (default: judge by the target)")  # fmt: skip
@@ -36,15 +41,31 @@ def add_data(parser: argparse.ArgumentParser, *, typed: str = "x y", test: bool 
     add("--rows", type=whole, help="use a random subset of this many rows")
     add("--split-seed", type=whole, default=0, help="the seed that picks subsets (default: 0)")
     add("--ignore", action="extend", nargs="+", metavar="COLUMN", help="columns to leave out")
+    add("--keep", action="extend", nargs="+", metavar="COLUMN",
+        help="columns to use even if they look like identifiers or free text")  # fmt: skip
     add("--categorical", action="extend", nargs="+", metavar="COLUMN",
         help="columns that hold categories, even if they look like numbers")  # fmt: skip
     add("--standardize", nargs="?", choices=_SCALINGS, default="features", const="features",
         help="give each feature (the default) or each row mean 0 and variance 1")  # fmt: skip
     add("--no-standardize", dest="standardize", action="store_const", const="none",
         help="leave the features as they are")  # fmt: skip
+    add("--missing", action="extend", nargs="+", metavar="WORD",
+        help="more ways in which the file marks a missing cell, such as -999")  # fmt: skip
+    add("--skip", action="extend", nargs="+", type=whole, metavar="ROW", help="rows to leave out")
+    add("--separator", metavar="CHARACTER", help="such as ';', tab or space (default: detect it)")
+    add("--header", nargs="?", type=_header, const=True, metavar="yes|no|ROW",
+        help="whether there is a header, or its row, from 1 (default: detect it)")  # fmt: skip
+    add("--no-header", dest="header", action="store_const", const=False, help="as --header no")
     add("--encoding", help="the text encoding, such as utf-8 or cp1252 (default: detect it)")
-    add("--sheet", help="the worksheet (default: the first)")
+    add("--sheet", help="the worksheet (default: the first visible one with the target)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, if in doubt")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, if in doubt")
+
+
+def _header(text: str) -> bool | int:
+    if text.lower() not in _ANSWERS and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be yes, no or a row's number, got {text!r}")
+    return int(text) if text.isdecimal() else _ANSWERS[text.lower()]
 
 
 def data(args: argparse.Namespace, *, need_target: bool = True) -> "Data":
@@ -57,8 +78,9 @@ def data(args: argparse.Namespace, *, need_target: bool = True) -> "Data":
     scaling = _SCALINGS[args.standardize]
     read = fs.read_data(args.data, args.target, scaling, rng=args.split_seed, **given)
     if need_target and read.y is None:
-        columns = list(dict.fromkeys(name.partition("=")[0] for name in read.features))
-        raise InputError(f"Name the column to predict with --target, such as {columns[-1]!r}.")
+        assert read.encoding is not None
+        last = read.encoding.features[-1].name
+        raise InputError(f"Name the column to predict with --target, such as {last!r}.")
     return read
 
 

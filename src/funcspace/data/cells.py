@@ -1,142 +1,206 @@
-"""What the cells of a column mean: numbers, booleans or words, with none missing."""
+"""Reading the cells of a column as numbers, booleans, dates or categories."""
 
 import collections
-from typing import Any, Literal
+import dataclasses
+import functools
+import itertools
+from collections.abc import Collection
 
 import numpy as np
 
-from funcspace.data.numbers import Readings, readings
-from funcspace.data.table import Table, as_text, folded
-from funcspace.errors import InputError, shown
+from funcspace.data import dates
+from funcspace.data.guess import kinds
+from funcspace.data.missing import MISSING, text_gaps, typed_gaps
+from funcspace.data.numbers import is_number, number, numbers
+from funcspace.data.options import Notation
+from funcspace.data.table import Table, Text, as_text, folded, listed, tidy
+from funcspace.errors import shown
 
-Meaning = Literal["any", "numbers", "words"]
-
-MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "?", "-", "–", "—", ".", "#n/a"}
-MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "\\n"}
-_BOOLEANS = {"true": True, "false": False}
+_BITS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
+_WAYS_OUT = "Correct it, or use --missing WORD, --skip ROW, --categorical or --ignore."
 
 
-def interpreted(
-    table: Table, meanings: dict[int, Meaning], decimal: str | None
-) -> dict[int, np.ndarray]:
-    """Return some columns as arrays of numbers, booleans or strings."""
-    read = {
-        k: readings(cells)
-        for k, meaning in meanings.items()
-        if isinstance(cells := table.columns[k], list) and meaning != "words"
-    }
-    marks = set().union(*(column.marks() for column in read.values() if column.is_number.all()))
-    arrays = {}
-    for k, meaning in meanings.items():
-        cells = table.columns[k]
-        if meaning == "words":
-            arrays[k] = _words(table, k, literal=True)
-        elif isinstance(cells, np.ndarray):
-            arrays[k] = _finite(table, k, cells)
-        elif all(as_text(cell).lower() in _BOOLEANS for cell in cells):
-            arrays[k] = np.array([_BOOLEANS[as_text(cell).lower()] for cell in cells])
-        elif meaning == "numbers" or read[k].is_number.any():
-            arrays[k] = _numbers(table, k, read[k], decimal, marks)
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """How a column is read.
+
+    Attributes:
+        kind: None until the cells have shown it.
+        notation: The decimal mark of numbers or the format of dates, if the cells showed one.
+        literal: Whether categories stand as they are written, even "NA", or "Yes" beside "yes".
+    """
+
+    kind: kinds.Kind | None = None
+    notation: str | None = None
+    literal: bool = False
+
+
+@dataclasses.dataclass
+class Cells:
+    """A column as read: numbers (dates in days) with NaN for missing, or words with "" for it."""
+
+    format: Format
+    values: np.ndarray
+
+
+@dataclasses.dataclass
+class Reader:
+    """Reads a table's columns. What cannot be read joins the table's problems."""
+
+    table: Table
+    given: Notation
+
+    def gaps(self, k: int, form: Format, levels: Collection[str] = ()) -> np.ndarray:
+        """Return the rows in which a column is missing. `levels` are its known categories."""
+        column = self.table.columns[k]
+        if isinstance(column, Text):
+            literal = form.literal or column.categorical
+            return text_gaps(column.stripped(), self.given.missing, levels, literal=literal)
+        return typed_gaps(column, self.given.missing).reshape(len(column), -1).any(axis=1)
+
+    def read(self, k: int, form: Format, levels: Collection[str] = ()) -> Cells:
+        """Read a column in a format, and settle what the format leaves open."""
+        column = self.table.columns[k]
+        if not isinstance(column, Text):
+            typed = self._typed(k, column)
+            if form.kind in (None, typed.format.kind) or column.ndim > 1:
+                return typed
+            absent = self.gaps(k, form)
+            column = Text([as_text(None if absent[i] else cell) for i, cell in enumerate(column)])
+        if column.categorical and form.kind is None:
+            form = Format("category", literal=True)
+        cells = column.stripped()
+        present = ~text_gaps(cells, self.given.missing, levels, literal=form.literal)
+        if not present.all():
+            cells = list(itertools.compress(cells, present.tolist()))
+        kind = form.kind or kinds.kind(cells, self.given.date_format)
+        readers = {"number": self._numbers, "boolean": self._booleans, "date": self._dates}
+        found = readers.get(kind, self._words)(k, cells, np.flatnonzero(present), form)
+        values = np.full(len(present), "" if kind == "category" else np.nan, found.values.dtype)
+        values[present] = found.values
+        return Cells(found.format, values)
+
+    def _typed(self, k: int, values: np.ndarray) -> Cells:
+        if values.dtype.kind == "M":
+            return Cells(Format("date"), dates.typed_days(values))
+        kind: kinds.Kind = "boolean" if values.dtype == bool else "number"
+        if self.given.missing:
+            values = np.where(typed_gaps(values, self.given.missing), np.nan, values)
+        if values.dtype.kind == "f" and np.isinf(values).any():
+            rows = np.unique(np.nonzero(np.isinf(values))[0])
+            self.table.complain(rows, k, "the value is infinite. Correct it, or use --missing inf.")
+        return Cells(Format(kind), values)
+
+    # Each of these takes the cells that are present, and the row of each.
+
+    def _numbers(self, k: int, cells: list[str], rows: np.ndarray, form: Format) -> Cells:
+        column = self.table.columns[k]
+        mark = form.notation or self.given.decimal
+        if isinstance(column, Text) and not column.holds(".,"):
+            mark = mark or self._usual_mark
         else:
-            arrays[k] = _words(table, k, literal=False)
-    return arrays
+            mark = self._mark(k, cells, rows, mark)
+        values = numbers(cells, mark or ".")
+        faulty = np.flatnonzero(np.isnan(values))
+        reason = "is not a finite number"
+        if any(is_number(cells[i]) for i in faulty[: kinds.FEW]):
+            reason += f" with the decimal mark {mark!r}: write all in one way"
+        self._refuse(k, cells, rows, faulty, reason)
+        return Cells(Format("number", mark), values)
 
-
-def _missing(table: Table, row: int, column: int, cell: Any) -> InputError:
-    found = f" ({as_text(cell)!r})" if as_text(cell) else ""
-    return InputError(
-        f"{table.place(row, column)}: the value is missing{found}. Fill it, delete the row, or "
-        "leave the column out with --ignore."
-    )
-
-
-def _finite(table: Table, column: int, values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        place = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-        where = table.place(place[0], column) + "".join(f"[{k}]" for k in place[1:])
-        entry = "missing (NaN)" if np.isnan(values[place]) else "infinite"
-        raise InputError(f"{where}: the value is {entry}. Fill it or delete the row.")
-    return values
-
-
-def _numbers(
-    table: Table, column: int, read: Readings, decimal: str | None, file_marks: set[str]
-) -> np.ndarray:
-    cells = table.columns[column]
-    if not read.is_number.all():
-        raise _mixed(table, column, read.is_number)
-    marks = {decimal} if decimal else read.marks() or file_marks
-    differ = np.flatnonzero(read.point != read.comma).tolist()
-    if len(read.marks()) > 1 and not decimal:
-        marks = {"." if np.isnan(read.comma).sum() >= np.isnan(read.point).sum() else ","}
-    elif len(marks) != 1 and len(differ):
-        # A lone point is decimal, unless the file also has decimal commas or 1.200 stands by 12.
-        ragged = len(differ) < len(cells)
-        doubts = [k for k in differ if marks or "," in cells[k] or (ragged and cells[k][-1] == "0")]
-        if doubts:
-            raise InputError(
-                f"{table.place(doubts[0], column)}: {cells[doubts[0]]!r} may mean "
-                f"{read.point[doubts[0]]:.10g} or {read.comma[doubts[0]]:.10g}. Name the decimal "
-                "mark with --decimal . or --decimal ,"
+    def _mark(self, k: int, cells: list[str], rows: np.ndarray, known: str | None) -> str | None:
+        """Return a column's decimal mark. A known one holds, unless it can read no marked cell."""
+        evident = kinds.evident_mark(cells)
+        if known and evident in (None, known):
+            return known
+        if evident and not known:
+            return evident
+        marked = [cell for cell in cells if "." in cell or "," in cell]
+        if known:
+            return evident if np.isnan(numbers(marked, known)).all() else known
+        if self._usual_mark or not marked:
+            return self._usual_mark
+        # Where other columns disagree, no point is safe either.
+        unsafe = set(marked) if len(self._marks) > 1 else set()
+        unsafe |= {cell for cell in marked if kinds.is_doubtful(cell, len(marked) < len(cells))}
+        if doubts := [i for i, cell in enumerate(cells) if cell in unsafe and is_number(cell)]:
+            cell = cells[doubts[0]]
+            problem = (
+                f"{shown(cell)} may mean {number(cell, '.'):.10g} or {number(cell, ','):.10g}. "
+                "Name the decimal mark with --decimal '.' or --decimal ','."
             )
-    mark = "," if marks == {","} else "."
-    values = read.comma if mark == "," else read.point
-    if np.isnan(values).any():
-        row = int(np.isnan(values).argmax())
-        raise InputError(
-            f"{table.place(row, column)}: {cells[row]!r} is not a number with the decimal mark "
-            f"{mark!r}, which the column uses. Write all its numbers in one way."
+            self.table.complain(rows[doubts], k, problem)
+        return "."
+
+    @functools.cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the table's columns of numbers show."""
+        columns = (own for own in self.table.columns if isinstance(own, Text) and own.holds(".,"))
+        heads = (
+            [cell for cell in own.head(kinds.SAMPLE) if cell not in MISSING] for own in columns
         )
-    return values
+        marks = (kinds.evident_mark(own) for own in heads if kinds.kind(own, None) == "number")
+        return set(filter(None, marks))
 
+    @property
+    def _usual_mark(self) -> str | None:
+        return min(self._marks) if len(self._marks) == 1 else None
 
-def _mixed(table: Table, column: int, is_number: np.ndarray) -> InputError:
-    row = int(is_number.argmin())
-    cell = table.columns[column][row]
-    if as_text(cell).lower() in MISSING:
-        return _missing(table, row, column, cell)
-    advice = "If this is a row of units, delete it." if row == 0 else "Correct it."
-    return InputError(
-        f"{table.place(row, column)}: {shown(cell)} is not a finite number, though "
-        f"{is_number.sum():,} of the column's {len(is_number):,} cells are. {advice} For a column "
-        "of categories, use --categorical."
-    )
+    def _booleans(self, k: int, cells: list[str], rows: np.ndarray, form: Format) -> Cells:
+        bits = {cell: _BITS.get(folded(cell), np.nan) for cell in set(cells)}
+        values = np.fromiter(map(bits.__getitem__, cells), float, len(cells))
+        self._refuse(k, cells, rows, np.flatnonzero(np.isnan(values)), "is not true or false")
+        return Cells(Format("boolean"), values)
 
+    def _dates(self, k: int, cells: list[str], rows: np.ndarray, form: Format) -> Cells:
+        """Read dates in the known format or, if that reads none, in the one that they show."""
+        notation = form.notation or self.given.date_format or dates.ISO
+        values = dates.days(cells, notation)
+        if np.isnan(values).all() and (rivals := kinds.date_formats(cells)):
+            notation = rivals[0]
+            values = dates.days(cells, notation)
+            other = dates.days(cells, rivals[-1]) if len(rivals) > 1 else values
+            if len(differ := np.flatnonzero(np.abs(values - other) > 0)):
+                choices = " or ".join(f"--date-format '{own}'" for own in rivals)
+                problem = f"{shown(cells[differ[0]])} may be two dates. Give {choices}."
+                self.table.complain(rows[differ], k, problem)
+        faulty = np.flatnonzero(np.isnan(values))
+        self._refuse(k, cells, rows, faulty, f"is not a date in the format {notation}")
+        return Cells(Format("date", notation), values)
 
-def _words(table: Table, column: int, *, literal: bool) -> np.ndarray:
-    """Return a column as strings. If `literal`, a word such as "NA" is a category too."""
-    cells = table.columns[column]
-    if isinstance(cells, np.ndarray):
-        if cells.ndim > 1:
-            raise InputError(f"{table.names[column]!r} is a block of numbers, not categories.")
-        cells = _finite(table, column, cells).tolist()
-    words = [as_text(cell) for cell in cells]
-    counts = collections.Counter(words)
-    gaps = MISSING - {"-"} if "+" in counts else MISSING
-    for word in counts:
-        if word == "" or (not literal and word.lower() in gaps):
-            raise _missing(table, words.index(word), column, word)
-    if not literal:
-        spellings = _one_spelling(table, column, words, counts)
-        words = [spellings[word] for word in words]
-    return np.array(words, dtype=object)
+    def _words(self, k: int, cells: list[str], rows: np.ndarray, form: Format) -> Cells:
+        tidied = {cell: tidy(cell) for cell in set(cells)}
+        if form.kind is None and kinds.has_unit(tidied):
+            self._refuse(k, cells, rows, np.arange(len(cells)), "is a number with a unit")
+        words = np.fromiter(map(tidied.__getitem__, cells), object, len(cells))
+        return Cells(Format("category", literal=form.literal), words)
 
+    def _refuse(
+        self, k: int, cells: list[str], rows: np.ndarray, faulty: np.ndarray, reason: str
+    ) -> None:
+        if len(faulty):
+            first, *rest = dict.fromkeys(cells[i] for i in faulty)
+            alike = f" So it is with {listed(map(shown, rest), 3)}." if rest else ""
+            units = " If it is a row of units, skip it." if rows[faulty].tolist() == [0] else ""
+            problem = f"{shown(first)} {reason}.{alike} {_WAYS_OUT}{units}"
+            self.table.complain(rows[faulty], k, problem)
 
-def _one_spelling(
-    table: Table, column: int, words: list[str], counts: collections.Counter[str]
-) -> dict[str, str]:
-    """Take "yes" for "Yes", but refuse short codes such as "Aa" and "aa", which may differ."""
-    usual: dict[str, str] = {}
-    merged = []
-    for word, _ in counts.most_common():
-        other = usual.setdefault(folded(word), word)
-        if other != word and len(word) < 3 and word.lower() != "no":
-            raise InputError(
-                f"{table.place(words.index(word), column)}: {word!r} and {other!r} differ only in "
-                "case or form. Spell them alike or, if they do differ, use --categorical."
-            )
-        if other != word:
-            merged.append(f"{word!r} as {other!r}")
-    if merged:
-        table.notes.append(f"In {table.names[column]!r}, read {', '.join(merged[:5])}.")
-    return {word: usual[folded(word)] for word in counts}
+    def one_spelling(self, k: int, words: np.ndarray) -> np.ndarray:
+        """Take "yes" for "Yes", but refuse short codes such as "Aa" and "aa", which may differ."""
+        usual: dict[str, str] = {}
+        merged = {}
+        for word, _ in collections.Counter(words[words != ""].tolist()).most_common():
+            other = usual.setdefault(folded(word), word)
+            if other != word and len(word) < 3 and word.isalpha() and word.lower() != "no":
+                problem = (
+                    f"{word!r} and {other!r} differ only in case or form. Spell them alike or, "
+                    "if they do differ, use --categorical."
+                )
+                self.table.complain(np.flatnonzero(words == word), k, problem)
+            elif other != word:
+                merged[word] = other
+        if not merged:
+            return words
+        pairs = listed((f"{word!r} as {other!r}" for word, other in merged.items()), 5)
+        self.table.notes.append(f"In {self.table.names[k]!r}, read {pairs}.")
+        return np.array([merged.get(word, word) for word in words], dtype=object)

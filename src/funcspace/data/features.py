@@ -1,106 +1,122 @@
-"""From columns to a matrix of features, with all choices made on the training rows."""
+"""How one column becomes features, with all choices made on the training rows."""
 
+import collections
 import dataclasses
-import re
+from typing import Any, Self
 
 import numpy as np
 
-from funcspace.data.table import Table, folded
-from funcspace.errors import InputError, shown
+from funcspace.data import dates
+from funcspace.data.cells import Cells, Format
+from funcspace.data.table import folded
 
-MAX_LEVELS = 1000
-FEW_LEVELS = 20  # a column with no more words than this is never taken for names
-_QUANTITY = re.compile(r"[-+−<>~]? ?\d[\d.,]* ?(.*)")
+MAX_LEVELS = 1000  # one-hot features of a column; rarer categories match none
 
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """How one column becomes features. `levels` is None for numbers, else its categories."""
+    """The rules of one column.
+
+    Attributes:
+        position: Its place among the columns of the training table.
+        format: How its cells are read.
+        levels: Its categories, in the order of their features.
+        block: How many numbers a cell holds, if the column is a block of them.
+        cycles: Those of `dates.CYCLES` that give a date a sine and a cosine.
+        fill: What stands for a missing number or date: the median, for each entry of a block.
+        indicator: Whether a last feature is 1 where the cell is missing.
+    """
 
     name: str
-    levels: list[str] | None = None
+    position: int
+    format: Format
+    levels: tuple[str, ...] = ()
     block: int | None = None
+    cycles: tuple[str, ...] = ()
+    fill: tuple[float, ...] = ()
+    indicator: bool = False
 
     @classmethod
-    def fitted(cls, name: str, values: np.ndarray) -> "Feature":
-        if values.dtype != object:
-            return cls(name, block=values.shape[1] if values.ndim > 1 else None)
-        levels = sorted(set(values), key=lambda word: (word.casefold(), word))
-        if len(levels) > MAX_LEVELS:
-            raise InputError(
-                f"The column {name!r} has {len(levels):,} categories, and at most {MAX_LEVELS:,} "
-                "are encoded. Group them, or leave it out with --ignore."
-            )
-        return cls(name, levels)
+    def learned(
+        cls, name: str, position: int, cells: Cells, limit: int | None = MAX_LEVELS
+    ) -> Self:
+        values, indicator = cells.values, bool(missing_rows(cells.values).any())
+        if cells.format.kind == "category":
+            common = collections.Counter(values[values != ""].tolist()).most_common(limit)
+            levels = sorted((word for word, _ in common), key=lambda word: (word.casefold(), word))
+            return cls(name, position, cells.format, tuple(levels), indicator=indicator)
+        fill = tuple(map(_median, values.reshape(len(values), -1).T))
+        block = values.shape[1] if values.ndim > 1 else None
+        cycles = _cycles(values[~np.isnan(values)]) if cells.format.kind == "date" else ()
+        return cls(name, position, cells.format, (), block, cycles, fill, indicator)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        plain: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()
+        }
+        return cls(**plain | {"format": Format(**fields["format"])})
 
     def names(self) -> list[str]:
-        if self.levels is not None:
-            return [f"{self.name}={level}" for level in self.levels[len(self.levels) == 2 :]]
-        return [f"{self.name}[{k}]" for k in range(self.block)] if self.block else [self.name]
+        if self.format.kind == "category":
+            names = [f"{self.name}={level}" for level in self.levels[len(self.levels) == 2 :]]
+        elif self.block:
+            names = [f"{self.name}[{k}]" for k in range(self.block)]
+        else:
+            waves = (f"{self.name}: {f}({own})" for own in self.cycles for f in ("sin", "cos"))
+            names = [self.name, *waves]
+        return names + [f"{self.name} is missing"] * self.indicator
 
-    def encoded(self, values: np.ndarray, notes: list[str]) -> np.ndarray:
-        """Return numbers as they are, two categories as 0 and 1, and more as one-hot columns."""
-        if self.levels is None:
-            if (values.shape[1:] or (1,)) != (self.block or 1,):
-                raise InputError(f"{self.name!r} has another shape in the test rows.")
-            return values.reshape(len(values), -1)
+    def codes(self, words: np.ndarray) -> np.ndarray:
+        """Return each word's place among the levels, in any spelling, or −1."""
         places = {folded(level): k for k, level in enumerate(self.levels)}
         places |= {level: k for k, level in enumerate(self.levels)}
-        codes = np.array([places.get(word, places.get(folded(word), -1)) for word in values])
-        if (codes < 0).any():
-            unseen = shown(sorted(set(values[codes < 0])))
-            notes.append(f"No training row has {self.name!r} in {unseen}: those match no category.")
-        if len(self.levels) == 2:
-            return np.where(codes < 0, 0.5, codes)[:, None]
-        return codes[:, None] == np.arange(len(self.levels))
+        known = {
+            word: places.get(word, places.get(folded(word), -1)) for word in set(words.tolist())
+        }
+        return np.fromiter(map((known | {"": -1}).__getitem__, words), int, len(words))
 
-
-def is_row_name(table: Table, column: int, values: np.ndarray) -> bool:
-    """Tell whether a column only names the rows. Dates and numbers with units are refused."""
-    name = table.names[column]
-    unnamed = name == "" or name.startswith("Unnamed: ")
-    if values.dtype != object:
-        if values.ndim > 1 or values.dtype == bool:
-            return False
-        counts = values.astype(float) == float(values[0]) + np.arange(len(values))
-        if counts.all() and len(values) > FEW_LEVELS and not unnamed:
-            table.notes.append(f"{name!r} counts the rows. If it is no feature, use --ignore.")
-        return unnamed and column == 0 and len(set(values.tolist())) == len(values)
-    levels = set(values)
-    if unnamed and len(levels) == len(values):
-        return True
-    many = len(levels) > max(FEW_LEVELS, len(values) // 2)
-    if len(levels) > 2 and _are_quantities(levels, many or len(levels) == len(values)):
-        raise InputError(
-            f"{table.place(0, column)}: {shown(values[0])} is not a number. Turn dates and "
-            "measures into plain numbers, or use --ignore or --categorical."
+    def encode(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Write the features of some cells to `out`, which has a column for each name."""
+        absent = missing_rows(values)
+        if self.indicator:
+            out[:, -1], out = absent, out[:, :-1]
+        if self.format.kind == "category":
+            codes = self.codes(values)[:, None]
+            two = len(self.levels) == 2
+            out[:] = (
+                np.where(codes < 0, 0.5, codes) if two else codes == np.arange(len(self.levels))
+            )
+            return
+        values = values.reshape(len(values), -1)
+        out[:, : values.shape[1]] = (
+            np.where(np.isnan(values), self.fill, values) if absent.any() else values
         )
-    return many and len(levels) >= 0.9 * len(values)
+        for k, cycle in enumerate(self.cycles):
+            angle = dates.phase(out[:, 0], cycle)
+            # Rounded, since sin(π) is not 0 and would be standardised like any feature.
+            out[:, 2 * k + 1 : 2 * k + 3] = np.column_stack([np.sin(angle), np.cos(angle)]).round(9)
 
 
-def _are_quantities(words: set[str], distinct: bool) -> bool:
-    """Tell whether words are numbers with one unit or, if `distinct`, start like numbers."""
-    units = [found[1] for word in words if (found := _QUANTITY.fullmatch(word))]
-    if distinct:
-        return len(units) > 0.9 * len(words)
-    return len(units) == len(words) and len(set(units)) == 1
+def missing_rows(values: np.ndarray) -> np.ndarray:
+    if values.dtype == object:
+        return values == ""
+    if values.dtype.kind != "f":
+        return np.zeros(len(values), bool)
+    return np.isnan(values).reshape(len(values), -1).any(axis=1)
 
 
-def standardize_columns(x: np.ndarray, x_test: np.ndarray | None) -> None:
-    """Give each column mean 0 and variance 1 on x, in place. A constant one becomes 0."""
-    low, high = x.min(axis=0), x.max(axis=0)
-    unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)  # so that squares stay in range
-    x /= unit
-    mean = x.mean(axis=0)
-    x -= mean
-    spread = np.where(low == high, np.inf, np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)))
-    x /= spread
-    if x_test is not None:
-        x_test /= unit
-        x_test -= mean
-        x_test /= spread
+def _median(values: np.ndarray) -> float:
+    """Return the median of the numbers that are present, or 0 if none is."""
+    values = np.sort(values[values == values], kind="stable" if values.itemsize == 1 else None)
+    middle = values[(len(values) - 1) // 2 : len(values) // 2 + 1].tolist()
+    return float(sum(value / len(middle) for value in middle))
 
 
-def standardize_rows(x: np.ndarray) -> None:
-    """Give each row mean 0 and variance 1 over its own entries, in place, as suits images."""
-    standardize_columns(x.T, None)
+def _cycles(days: np.ndarray) -> tuple[str, ...]:
+    """Return the cycles that dates go through more than once, and in which they vary."""
+    return tuple(
+        cycle
+        for cycle, length in dates.CYCLES.items()
+        if len(days) and np.ptp(days) > length and np.ptp(dates.phase(days, cycle)) > 1e-6
+    )

@@ -1,36 +1,50 @@
 """From a file of any supported format, or a data frame, to a table."""
 
 import contextlib
-import dataclasses
 import os
-import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from funcspace.data.grid import from_grid, has_column
+from funcspace.data.arff import from_arff, is_arff
+from funcspace.data.frames import from_array, from_arrays, from_frame, from_parquet
 from funcspace.data.idx import labels_beside, read_idx
+from funcspace.data.libsvm import from_libsvm, is_libsvm
 from funcspace.data.mnist import mnist_files
-from funcspace.data.table import Column, Table, as_text, key
-from funcspace.errors import InputError, shown, suggestion
+from funcspace.data.options import Layout
+from funcspace.data.pla import from_pla, is_pla
+from funcspace.data.table import Table, rows_in_words
+from funcspace.data.text import from_lines, read_lines
+from funcspace.data.workbook import from_workbook
+from funcspace.errors import InputError, shown
 from funcspace.runtime.memory import require_memory
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".gz", ".zip", ".bz2", ".xz", ".json", ".pkl", ".h5", ".mat", ".feather", ".pdf")
-TEXT_GROWTH = 30  # bytes of memory for a byte of text: each cell becomes a string
-_READING_TEXT = threading.Lock()
+TEXT_GROWTH = 10  # bytes of memory for a byte of text: its lines, its columns and their numbers
 
 
-def load(source: Any, target: Any, encoding: str | None, sheet: str | int | None) -> Table:
-    """Read a table. The target helps to find the header of a text file or sheet."""
+def load(source: Any, target: Any, layout: Layout) -> Table:
+    """Read a table. The target chooses an IDX file's labels, or a PLA file's output."""
+    table = _from_source(source, target, layout)
+    if layout.skip:
+        table.notes.append(f"Skipped {rows_in_words(sorted(layout.skip))}, as asked.")
+        table = table.subset(~np.isin(table.row_numbers(), list(layout.skip)))
+    if len(table) == 0:
+        table.check()
+        raise InputError(f"{table.source} has no rows.")
+    return table
+
+
+def _from_source(source: Any, target: Any, layout: Layout) -> Table:
     if isinstance(source, np.ndarray | list):
-        return _from_array("The array", np.asarray(source, dtype=getattr(source, "dtype", object)))
+        return from_array("The array", np.asanyarray(source, getattr(source, "dtype", object)))
     if isinstance(source, Mapping):
-        return _from_arrays("The table", dict(source))
+        return from_arrays("The table", dict(source))
     if hasattr(source, "columns"):
-        return _from_frame("The data frame", source)
+        return from_frame("The data frame", source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The data must be a file name or a data frame, got {shown(source)}.")
     path = Path(source).expanduser()
@@ -42,22 +56,24 @@ def load(source: Any, target: Any, encoding: str | None, sheet: str | int | None
     if not os.path.isfile(path):  # unlike Path.is_file, it takes any name
         problem = "is not a regular file" if os.path.exists(path) else "does not exist"
         raise InputError(f"The data file {source} {problem}.")
-    if sheet is not None and path.suffix.lower() not in WORKBOOKS:
-        raise InputError(f"sheet is {shown(sheet)}, but {source} is not a workbook.")
-    return _from_file(str(source), path, target, encoding, sheet)
+    if layout.sheet is not None and path.suffix.lower() not in WORKBOOKS:
+        raise InputError(f"sheet is {shown(layout.sheet)}, but {source} is not a workbook.")
+    return _from_file(str(source), path, target, layout)
 
 
-def _from_file(name: str, path: Path, target: Any, encoding: str | None, sheet: Any) -> Table:
+def _from_file(name: str, path: Path, target: Any, layout: Layout) -> Table:
     ending = path.suffix.lower()
     if ending in WORKBOOKS:
-        return _from_workbook(name, path, target, sheet)
+        with _explained(name, "a workbook"):
+            return from_workbook(name, path, layout)
     if ending in (".parquet", ".pq"):
-        return _from_parquet(name, path)
+        with _explained(name, "Parquet"):
+            return from_parquet(name, path)
     if ending in (".npy", ".npz"):
         with _explained(name, "a NumPy file of plain arrays"), path.open("rb") as file:
             stored = np.load(file)
             stored = stored if isinstance(stored, np.ndarray) else dict(stored)
-        return _from_arrays(name, stored) if isinstance(stored, dict) else _from_array(name, stored)
+        return from_arrays(name, stored) if isinstance(stored, dict) else from_array(name, stored)
     if path.name.lower().removesuffix(".gz").endswith(("ubyte", ".idx", "idx1", "idx2", "idx3")):
         named = isinstance(target, str | os.PathLike) and os.path.isfile(target)
         return _from_idx(name, path, Path(target) if named else labels_beside(path))
@@ -66,7 +82,23 @@ def _from_file(name: str, path: Path, target: Any, encoding: str | None, sheet: 
             f"Cannot read {name}, a {ending} file. Unpack it, or save it as CSV, TSV, XLSX, "
             "Parquet, NPY, NPZ or IDX."
         )
-    return _from_text(name, path, target, encoding)
+    return _from_text(name, path, target, layout)
+
+
+def _from_text(name: str, path: Path, target: Any, layout: Layout) -> Table:
+    size = TEXT_GROWTH * path.stat().st_size
+    require_memory(size, f"Reading {name}", lambda _: "Save it as Parquet or NPY.")
+    with _explained(name, "text"):
+        lines = read_lines(name, path, layout.encoding)
+    if path.suffix.lower() == ".arff" or is_arff(lines):
+        with _explained(name, "ARFF"):
+            return from_arff(name, lines)
+    if path.suffix.lower() == ".pla" or is_pla(lines):
+        return from_pla(name, lines, target)
+    if layout.separator is None and is_libsvm(lines):
+        return from_libsvm(name, lines)
+    with _explained(name, "a text table"):
+        return from_lines(name, lines, layout)
 
 
 @contextlib.contextmanager
@@ -81,135 +113,13 @@ def _explained(name: str, form: str) -> Iterator[None]:
             f"Cannot decode {name} ({cause}). Name its encoding, as in --encoding utf-8."
         ) from None
     except Exception as cause:
-        reason = str(cause)[:200].rstrip(".") or "no separator was found"
+        reason = str(cause)[:200].rstrip(".") or type(cause).__name__
         raise InputError(f"Cannot read {name} as {form}: {reason}.") from None
-
-
-@contextlib.contextmanager
-def _cell_limit_kept() -> Iterator[None]:
-    """CleverCSV lowers a global limit on cells while it detects, and leaves it so if it fails."""
-    import clevercsv
-
-    with _READING_TEXT:
-        limit = clevercsv.field_size_limit()
-        try:
-            yield
-        finally:
-            clevercsv.field_size_limit(limit)
-
-
-def _from_text(name: str, path: Path, target: Any, encoding: str | None) -> Table:
-    import clevercsv
-
-    size = path.stat().st_size
-    require_memory(TEXT_GROWTH * size, f"Reading {name}", lambda _: "Save it as Parquet or NPY.")
-    if size == 0:
-        return from_grid(name, [], target)
-    with _explained(name, "a text table"), _cell_limit_kept():
-        dialect = clevercsv.detect_dialect(path, num_chars=65536, encoding=encoding)
-        assert dialect is not None
-        dialect.quotechar = dialect.quotechar or '"'  # the first may come after the part seen
-        grid = clevercsv.read_table(path, dialect, encoding)
-    last = grid[-1][-1] if grid and grid[-1] else ""
-    if any(str(dialect.delimiter) in line for line in last.splitlines()[1:]):  # it swallowed rows
-        raise InputError(f"{name}, row {len(grid)} opens a quotation mark that never closes.")
-    return from_grid(name, grid, target)
-
-
-def _from_workbook(name: str, path: Path, target: Any, sheet: str | int | None) -> Table:
-    """Read the sheet asked for, or else the first that has the target."""
-    from python_calamine import CalamineWorkbook
-
-    with _explained(name, "a workbook"), CalamineWorkbook.from_path(path) as book:
-
-        def cells(own: str) -> list[list[Any]]:
-            found = book.get_sheet_by_name(own, load_merged_cells=False)
-            return found.to_python(skip_empty_area=False)  # keeps the rows' numbers
-
-        sheets = book.sheet_names
-        places = {str(k): own for k, own in enumerate(sheets)} | {key(own): own for own in sheets}
-        if sheet is None:
-            rivals = sheets if len(sheets) > 1 else []
-            chosen = next((own for own in rivals if has_column(cells(own), target)), sheets[0])
-        elif (chosen := places.get(key(str(sheet)), "")) == "":
-            raise InputError(f"{name} has no sheet {shown(sheet)}. {suggestion(sheet, sheets)}")
-        grid = cells(chosen)
-    if len(sheets) > 1:
-        others = "" if sheet is not None else f" of {shown(sheets)}; choose with --sheet"
-        name = f"{name} (sheet {chosen!r}{others})"
-    return from_grid(name, grid, target)
-
-
-def _from_parquet(name: str, path: Path) -> Table:
-    from pyarrow import parquet
-
-    with _explained(name, "Parquet"), parquet.ParquetFile(path) as file:
-        stored = file.read()
-        index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-        index = [column for column in index if str(column).startswith("__index_level")]
-        return _from_frame(name, stored.drop_columns(index))
-
-
-def _from_frame(name: str, frame: Any) -> Table:
-    """Take the columns of a pandas, Polars or Arrow table."""
-    names = list(getattr(frame, "column_names", frame.columns))
-    if len(set(names)) < len(names):
-        raise InputError(f"{name} repeats a column's name in {shown(names)}. Rename one.")
-    return Table(name, [as_text(own) for own in names], [_column(frame[own]) for own in names])
-
-
-def _from_array(name: str, array: np.ndarray) -> Table:
-    if array.dtype.names:
-        return _from_arrays(name, {field: array[field] for field in array.dtype.names})
-    if array.ndim == 2:
-        return Table(name, [str(k) for k in range(array.shape[1])], list(map(_column, array.T)))
-    if array.ndim < 2:
-        raise InputError(f"{name} must have rows and columns, but its shape is {array.shape}.")
-    return Table(name, ["x"], [_column(array)])
-
-
-def _from_arrays(name: str, arrays: dict[Any, Any]) -> Table:
-    """Take arrays as columns. Those named like x_test and y_test are the test rows."""
-    named = {as_text(label): array for label, array in arrays.items()}
-    test = {_bare(label): array for label, array in named.items() if _part(label) == "test"}
-    if not any(np.ndim(array) > 1 for array in test.values()):  # none, or a column like test_score
-        return _from_columns(name, named)
-    train = {_bare(label): array for label, array in named.items() if _part(label) != "test"}
-    return dataclasses.replace(_from_columns(name, train), test=_from_columns(name, test))
-
-
-def _part(label: str) -> str:
-    return next((word for word in label.lower().split("_") if word in ("train", "test")), "")
-
-
-def _bare(label: str) -> str:
-    return "_".join(word for word in label.split("_") if word.lower() != _part(label))
-
-
-def _from_columns(name: str, arrays: dict[str, Any]) -> Table:
-    lengths = {label: len(array) if np.ndim(array) else 0 for label, array in arrays.items()}
-    if len(set(lengths.values())) > 1:
-        raise InputError(f"The arrays in {name} must have a row per example, but have {lengths}.")
-    table = Table(name, list(arrays), [_column(array) for array in arrays.values()])
-    table.target = "y" if table.matches("y") and len(arrays) == 2 else None
-    return table
 
 
 def _from_idx(name: str, images: Path, labels: Path | None) -> Table:
     if labels is None:
-        return _from_array(name, read_idx(images))
-    table = _from_columns(name, {"pixel": read_idx(images), "label": read_idx(labels)})
+        return from_array(name, read_idx(images))
+    table = from_arrays(name, {"pixel": read_idx(images), "label": read_idx(labels)})
     table.target = "label"
     return table
-
-
-def _column(values: Any) -> Column:
-    if hasattr(values, "to_pylist") and values.null_count:  # NumPy would lose Arrow's gaps
-        values = np.array(values.to_pylist(), dtype=object)
-    array = np.atleast_1d(np.asarray(values))
-    if array.dtype.kind in "biuf":
-        return array.reshape(len(array), -1) if array.ndim > 2 and array.size else array
-    if array.ndim > 1 or array.dtype.kind == "c":
-        raise InputError(f"Expected real numbers or a column of labels, got {shown(values)}.")
-    cells = (array if array.dtype.kind == "O" else array.astype(str)).tolist()
-    return [cell if isinstance(cell, str | int | float) else as_text(cell) for cell in cells]

@@ -1,136 +1,166 @@
-"""From the cells of a text file or sheet to a table: titles, the header and empty rows."""
+"""From the rows of a text file or sheet to a table."""
 
 import collections
+import itertools
 import re
-import statistics
-from typing import Any
+from collections.abc import Iterable, Iterator
 
+import numpy as np
+
+from funcspace.data.guess import header as guess
+from funcspace.data.missing import MISSING
 from funcspace.data.numbers import is_number
-from funcspace.data.table import Table, as_text, key
+from funcspace.data.options import Layout
+from funcspace.data.table import BLANKS, Table, Text, as_name, rows_in_words
 from funcspace.errors import InputError, shown
 
-MAX_PREAMBLE = 100  # rows in which the header is looked for
+TOP = 100  # rows in which the header is looked for
+BATCH = 2**16  # cells that are held as separate strings at once
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum:?|average:?|summe:?|gesamt:?", re.IGNORECASE)
 
-Row = tuple[int, list[Any]]  # its number, from 1, and its cells up to the last filled one
+Row = tuple[int, list[str]]  # its number, from 1, and its cells
 
 
-def from_grid(source: str, grid: list[list[Any]], target: Any) -> Table:
-    """Find the table among rows of cells; the target's name helps to find the header."""
-    rows = [(line, row) for line, cells in enumerate(grid, 1) if (row := _trimmed(cells))]
-    if not rows:
+def from_grid(
+    source: str, grid: Iterable[list[str]], layout: Layout, separator: str | None
+) -> Table:
+    """Find the table among rows of cells."""
+    rows = (
+        (line, cells)
+        for line, cells in enumerate(grid, 1)
+        if cells and (cells[0].strip(BLANKS) or _trimmed(cells)) and line not in layout.skip
+    )
+    top, seen = [], 0
+    for line, cells in rows:
+        top.append((line, cells))
+        seen += not guess.is_comment(cells) and line > (layout.header or 0)
+        if seen == TOP:
+            break
+    if not top:
         raise InputError(f"{source} is empty. It needs a header and a row per example.")
-    start = _first_row(rows, target)
-    notes = [f"Skipped the {start} title row(s) above row {rows[start][0]}."] * (start > 0)
-    header, body = _header_and_body(source, rows, start, target, notes)
-    width = len(header)
-    if comments := {line for line, row in body if width > 1 and _is_comment(row)}:
-        notes.append(f"Skipped {len(comments)} comment row(s), from row {min(comments)}.")
-        body = [(line, row) for line, row in body if line not in comments]
-    if not body:
-        raise InputError(f"{source} has a header, {shown(header)}, but no rows below it.")
-    _check_shape(source, body, width)
-    columns = zip(*(row + [""] * (width - len(row)) for _, row in body), strict=True)
-    kept = [
-        (name, list(column))
-        for name, column in zip(header, columns, strict=True)
-        if name or not all(map(_is_empty, column))
-    ]
-    names, cells = zip(*kept, strict=True)
-    return Table(source, list(names), list(cells), [line for line, _ in body], notes)
+    table = Table(source, [], [], separator=separator)
+    start = _read_header(table, top, layout)
+    _read_body(table, itertools.chain(top[start:], rows))
+    if len(table) == 0:
+        table.check()
+        raise InputError(f"{source} has a header, {shown(table.names)}, but no rows below it.")
+    used = [k for k, name in enumerate(table.names) if name or any(table.columns[k].tolist())]
+    table.names, table.columns = [table.names[k] for k in used], [table.columns[k] for k in used]
+    return table
 
 
-def has_column(grid: list[list[Any]], target: Any) -> bool:
-    """Tell whether a row near the top could be a header that names the target."""
-    return any(_filled(row) > 1 and _names_target(row, target) for row in grid[:MAX_PREAMBLE])
-
-
-def _header_and_body(
-    source: str, rows: list[Row], start: int, target: Any, notes: list[str]
-) -> tuple[list[str], list[Row]]:
-    (line, first), below = rows[start], rows[start + 1 :]
-    numbers = [str(k) for k in range(len(first))]
-    if _names(first) == numbers and below and not all(n.isdigit() for n in _names(below[0][1])):
-        notes.append(f"Took row {line}, which counts the columns as pandas does, for the header.")
-        return numbers, below
-    if _is_header(first, below, target):
-        return _names(first), below
-    heading = rows[start - 1][1] if start else []
-    if len(heading) == 1 and not _is_comment(heading) and _looks_split(rows[start:]):
-        raise InputError(
-            f"{source} may be one column with decimal commas, or two below a title. Write "
-            "decimal points, or name both columns."
-        )
-    notes.append(f"There is no header, so the columns are named 0 to {len(first) - 1}.")
-    return numbers, rows[start:]
-
-
-def _names(row: list[Any]) -> list[str]:
-    return [as_text(cell).removeprefix("# ") for cell in row]  # numpy.savetxt writes "# a,b"
-
-
-def _looks_split(rows: list[Row]) -> bool:
-    return all(len(row) == 2 and str(row[1]).isdigit() for _, row in rows)
-
-
-def _is_empty(cell: Any) -> bool:
-    return isinstance(cell, str) and not cell.strip(" \t\r\n\xa0\ufeff\x1a")
-
-
-def _trimmed(cells: list[Any]) -> list[Any]:
-    while cells and _is_empty(cells[-1]):
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip(BLANKS) for cell in cells]
+    while cells and not cells[-1]:
         cells.pop()
     return cells
 
 
-def _filled(row: list[Any]) -> int:
-    return sum(not _is_empty(cell) for cell in row)
-
-
-def _is_comment(row: list[Any]) -> bool:
-    return len(row) == 1 and str(row[0]).lstrip().startswith("#")
-
-
-def _names_target(row: list[Any], target: Any) -> bool:
-    named = isinstance(target, str) and not is_number(target)
-    return named and key(target) in map(key, _names(row))
-
-
-def _first_row(rows: list[Row], target: Any) -> int:
-    """Return the index of the header, or of the first row of data if there is none."""
-    top = [row for _, row in rows[:MAX_PREAMBLE]]
-    counts = collections.Counter(_filled(row) for row in top)
-    width = max(counts, key=lambda count: (counts[count] * count, count))
-    wide = [k for k, row in enumerate(top) if _filled(row) >= max(width - 1, min(width, 2))]
-    named = [k for k, row in enumerate(top) if _names_target(row, target) and _filled(row) > 1]
-    if named:
-        return next((k for k in named if k in wide), named[0])
-    # Rows of numbers are data, however many cells they lack.
-    numeric = [k for k, row in enumerate(top) if len(row) > 1 and is_number(row[0])]
-    usual = max(statistics.multimode(len(top[k]) for k in wide))
-    return min([k for k in wide if len(top[k]) >= usual] + numeric)
-
-
-def _is_header(row: list[Any], below: list[Row], target: Any) -> bool:
-    if _names_target(row, target) or not below:
-        return not all(map(is_number, row))
-    words = [k for k, cell in enumerate(row) if not is_number(cell) and not _is_empty(cell)]
-    # A word heads a column of numbers; among words, only a first row with no number does.
-    heads = any(is_number(cell) for k in words for cell in below[0][1][k : k + 1])
-    return heads or len(words) == _filled(row)
-
-
-def _check_shape(source: str, body: list[Row], width: int) -> None:
-    for line, row in body:
-        if len(row) > width:
-            raise InputError(
-                f"{source}, row {line} has {len(row)} cells, but the first row has {width}. "
-                "Name every column, and quote any cell that holds the separator, such as a "
-                "decimal comma."
+def _read_header(table: Table, top: list[Row], layout: Layout) -> int:
+    """Name the table's columns, and return the index of the first example."""
+    lines, rows = [line for line, _ in top], [_trimmed(cells) for _, cells in top]
+    if isinstance(layout.header, bool | None):
+        start, named = guess.first_row(rows, layout), layout.header
+    elif layout.header in lines:
+        start, named = lines.index(layout.header), True
+    else:
+        raise InputError(f"header is {layout.header}, but {table.source} has nothing in that row.")
+    below = [row for row in rows[start + 1 :] if not guess.is_comment(row)]
+    if named is None:
+        named = guess.is_header(rows[start], below, layout)
+        if not named and start and guess.lacks_row_names(rows[start - 1], [rows[start], *below]):
+            start, named, below = start - 1, True, [rows[start], *below]
+        if named is None:
+            table.problems.append(
+                f"row {lines[start]}: {shown(rows[start])} may be a header or an example. Give "
+                "--header yes or --header no."
             )
-    line, last = body[-1]
-    first = as_text(last[0])
-    if _TOTAL.fullmatch(first) and sum(as_text(row[0]) == first for _, row in body) == 1:
-        raise InputError(
-            f"{source}, row {line} is a summary ({first!r}), not an example. Delete it."
+        elif named and not layout.names_in(rows[start]):
+            table.notes.append(f"Took row {lines[start]} for the header.")
+    elif layout.header is True and start and guess.lacks_row_names(rows[start - 1], rows[start:]):
+        start, below = start - 1, rows[start:]
+    if start:
+        table.notes.insert(0, f"Skipped the {start} title row(s) above row {lines[start]}.")
+    table.named = named is not False
+    if table.named:
+        table.names = [""] * guess.lacks_row_names(rows[start], below)
+        table.names += map(as_name, rows[start])
+        return start + 1
+    width = min(guess.usual(len(cells) for _, cells in top[start:]), max(map(len, rows[start:])))
+    table.names = list(map(str, range(width)))
+    table.notes.append(f"There is no header, so the columns are named 0 to {width - 1}.")
+    if (
+        start
+        and len(rows[start - 1]) == 1
+        and width == 2
+        and _looks_split(table, rows[start - 1 :])
+    ):
+        table.problems.append(
+            f"row {lines[start]}: this may be one column with decimal commas, or two below a "
+            "title. Give --separator ';' for the one, or --skip the title."
         )
+    return start
+
+
+def _looks_split(table: Table, rows: list[list[str]]) -> bool:
+    whole = all(row[-1].isdigit() for row in rows[1:])
+    return whole and table.separator == "," and not guess.is_comment(rows[0])
+
+
+def _read_body(table: Table, rows: Iterator[Row]) -> None:
+    """Fill the table's columns, a batch of rows at a time."""
+    width = len(table.names)
+    columns, lines = [Text() for _ in range(width)], []
+    comments, short, misfits = [], [], collections.defaultdict(list)
+    ending: collections.deque[Row] = collections.deque(maxlen=TOP)
+    while batch := list(itertools.islice(rows, BATCH // width + TOP)):
+        kept = []
+        for line, row in batch:
+            if "#" in row[0] and width > 1 and guess.is_comment(row):
+                comments.append(line)
+                continue
+            if len(row) != width:
+                # Blanks cannot show which cell a row lacks.
+                if "".join(row[width:]).strip(BLANKS) or table.separator == " ":
+                    misfits[len(_trimmed(row))].append(line)
+                    continue
+                short += [line] * (len(row) < width)
+                row = (row + [""] * width)[:width]
+            kept.append(row)
+            lines.append(line)
+        ending.extend(zip(lines[len(lines) - len(kept) :], kept, strict=True))
+        for column, cells in zip(columns, zip(*kept, strict=True), strict=False):
+            column.extend(cells)
+    table.columns, table.lines = list(columns), np.array(lines, dtype=int)
+    comments += _cut_ending(table, list(ending))
+    if comments:
+        table.notes.append(f"Skipped the comments in {rows_in_words(comments)}.")
+    if short := sorted(set(short) - set(comments)):
+        table.notes.append(f"Took the last cells for missing in the short {rows_in_words(short)}.")
+    for count, where in misfits.items():
+        table.problems.append(
+            f"{rows_in_words(where)} {'has' if len(where) == 1 else 'have'} {count} cells, but "
+            f"the table has {width} column(s). Quote any cell that holds the separator, such as a "
+            "decimal comma, or use --separator, --header ROW or --skip ROW."
+        )
+
+
+def _cut_ending(table: Table, ending: list[Row]) -> list[int]:
+    """Take footnotes and a summary off the end of a table, and return the footnotes' rows."""
+    firsts = collections.Counter(row[0] for _, row in ending)
+    cut, footnotes = [], []
+    for line, row in reversed(ending[1:]):
+        if firsts[row[0]] > 1 or row[0] in MISSING or is_number(row[0]):
+            break
+        if _TOTAL.fullmatch(row[0].strip()):
+            problem = f"row {line} is a summary ({row[0]!r}), not an example. Use --skip {line}."
+            table.problems.append(problem)
+        elif len(_trimmed(row)) == 1 and len(table.names) > 2:
+            footnotes.append(line)
+        else:
+            break
+        cut.append(line)
+    if cut:
+        rest = table.subset(~np.isin(table.row_numbers(), cut))
+        table.columns, table.lines = rest.columns, rest.lines
+    return footnotes[::-1]

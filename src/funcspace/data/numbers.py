@@ -1,90 +1,47 @@
 """Numbers as people and spreadsheets write them."""
 
-import dataclasses
+import contextlib
 import math
 import re
 import unicodedata
-from decimal import Decimal
-from typing import Any
 
 import numpy as np
 
-_PLAIN = re.compile(r"[0-9eE+\-. \n]*")
-_MINUS = str.maketrans("−–—‐‑’", "-----'")
-_DRESSED = re.compile(
-    r"(\()?([+-]?) ?[$€£¥]? ?([+-]?[\d.,][\d.,' eE+-]*?) ?[$€£¥]? ?(%?)(?(1)\)|(-?))"
-)
-# Digits in groups of three, or of two and then three as in India.
-_WHOLE = r"(?:\d*|[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+|[1-9]\d?(?:[{marks}]\d\d)+[{marks}]\d{{3}})"
+LIKE_1_234 = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # a number with either decimal mark
+_ASCII = str.maketrans("−–—‐‑’", "-----'", "$€£¥")
+_DRESSED = re.compile(r"'?(?:\((.+)\)|(.+)-|(-)? ?(.+?))")  # (3), 3- and -3; ' is "keep as text"
+# Digits alone, in groups of three, or in groups of two and then three as in India.
+_WHOLE = r"(\d*|[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3})"
 _FORMS = {
-    point: re.compile(_WHOLE.format(marks=marks) + rf"(?:[{point}]\d*)?(?:[eE][+-]?\d+)?")
-    for point, marks in ((".", ",' "), (",", ".' "))
+    mark: re.compile(rf"\+?{_WHOLE.replace('_', groups)}(?:[{mark}](\d*))?([eE][+-]?\d+)? ?(%?)")
+    for mark, groups in ((".", "[,' ]"), (",", "[.' ]"))
 }
-_GROUPED = re.compile(r"\s*[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})\s*")
 
 
-@dataclasses.dataclass(frozen=True)
-class Readings:
-    """A column's values with a decimal point and with a decimal comma; NaN where it has none."""
-
-    point: np.ndarray
-    comma: np.ndarray
-
-    @property
-    def is_number(self) -> np.ndarray:
-        return np.isfinite(self.point) | np.isfinite(self.comma)
-
-    def marks(self) -> set[str]:
-        """Return the decimal marks that some cell can only be read with."""
-        point, comma = np.isfinite(self.point), np.isfinite(self.comma)
-        return {mark for mark, only in ((".", point > comma), (",", comma > point)) if only.any()}
-
-
-def readings(cells: list[Any]) -> Readings:
-    """Read a column both ways, since one cell such as 1,234 cannot tell which is meant."""
-    plain = _plain_numbers(cells)
-    if plain is not None and "." not in "".join(cells):
-        return Readings(plain, plain)
-    if plain is not None and not all(map(_GROUPED.fullmatch, cells)):
-        return Readings(plain, np.where(["." in cell for cell in cells], np.nan, plain))
-    distinct = {cell: _both(cell) for cell in set(cells)}
-    return Readings(*np.array([distinct[cell] for cell in cells]).reshape(-1, 2).T)
-
-
-def is_number(cell: Any) -> bool:
-    return any(map(math.isfinite, _both(cell)))
-
-
-def _plain_numbers(cells: list[Any]) -> np.ndarray | None:
-    try:
-        return np.array(cells, dtype=float) if _PLAIN.fullmatch("\n".join(cells)) else None
-    except (TypeError, ValueError):
-        return None
-
-
-def _both(cell: Any) -> tuple[float, float]:
-    if isinstance(cell, int | float | Decimal):
-        return float(cell), float(cell)
-    if not isinstance(cell, str):
-        return math.nan, math.nan
-    text = unicodedata.normalize("NFKC", cell).translate(_MINUS).strip()
-    parts = _DRESSED.fullmatch(text.removeprefix("'"))  # a spreadsheet's mark for "keep as text"
-    if parts is None:
-        return math.nan, math.nan
-    bracket, sign, digits, percent, trailing = parts.groups("")
-    signs = bracket + sign + trailing + digits[0] * (digits[0] in "+-")
-    if len(signs) > 1:
-        return math.nan, math.nan
-    digits, negative = digits.lstrip("+-"), signs not in ("", "+")
-    point, comma = (_value(digits, mark, percent) for mark in _FORMS)
-    return (-point, -comma) if negative else (point, comma)
-
-
-def _value(digits: str, point: str, percent: str) -> float:
-    if not _FORMS[point].fullmatch(digits):
+def number(cell: str, mark: str) -> float:
+    """Return a cell's value with this decimal mark, or NaN if it is no finite number."""
+    parts = _DRESSED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_ASCII).strip())
+    form = parts and _FORMS[mark].fullmatch((parts[1] or parts[2] or parts[4]).strip())
+    if not parts or not form or not (form[1] or form[2]) or (form[3] and form[4]):
         return math.nan
-    bare = re.sub(rf"[^\deE+\-{point}]", "", digits).replace(",", ".")
-    try:
-        return float(bare + "e-2" * bool(percent))
-    except ValueError:
-        return math.nan
+    whole, fraction, exponent, percent = form.groups("")
+    sign = "-" if any(parts.groups()[:3]) else ""
+    digits = "".join(filter(str.isdigit, whole))
+    value = float(f"{sign}{digits}.{fraction}{'e-2' if percent else exponent}")
+    return value if math.isfinite(value) else math.nan
+
+
+def is_number(cell: str) -> bool:
+    return any(not math.isnan(number(cell, mark)) for mark in _FORMS)
+
+
+def numbers(cells: list[str], mark: str) -> np.ndarray:
+    """Return `number` of each cell."""
+    text = "\0".join(cells)
+    if not text.encode(errors="replace").translate(None, f"0123456789eE+- \0{mark}".encode()):
+        with contextlib.suppress(ValueError):  # plain numbers are twenty times as fast this way
+            plain = cells if mark == "." else text.replace(",", ".").split("\0")
+            values = np.fromiter(map(float, plain), float, len(cells))
+            return np.where(np.isfinite(values), values, np.nan)
+    distinct = {cell: number(cell, mark) for cell in set(cells)}
+    return np.fromiter(map(distinct.__getitem__, cells), float, len(cells))

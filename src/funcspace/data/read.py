@@ -2,26 +2,23 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
 
 from funcspace import checks
-from funcspace.data.cells import Meaning, interpreted
-from funcspace.data.features import Feature, is_row_name, standardize_columns, standardize_rows
+from funcspace.data.cells import Cells, Format, Reader
+from funcspace.data.encoding import Encoding, learn, with_targets
+from funcspace.data.features import missing_rows
 from funcspace.data.formats import load
-from funcspace.data.table import Name, Table, folded
-from funcspace.data.targets import Targets
+from funcspace.data.guess.identifiers import names_rows, numbers_rows
+from funcspace.data.options import Notation, checked_layout, checked_notation, several
+from funcspace.data.table import Name, Table, listed
+from funcspace.data.targets import Targets, looks_like_classes
 from funcspace.errors import InputError, shown
-from funcspace.runtime.memory import require_memory
 from funcspace.runtime.streams import Seed, Streams
-
-_SCALINGS = {
-    True: "Each feature is standardised to mean 0 and variance 1, from the training rows alone.",
-    False: "The features are not standardised.",
-    "rows": "Each row is standardised to mean 0 and variance 1 over its own entries.",
-}
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +29,8 @@ class Data:
         x, x_test: Features as float64, a row per example. `x_test` is None without test rows.
         y, y_test: Numbers, booleans or strings, as the file has them; None without a target.
         features: The name of each column of x.
-        notes: What was skipped, encoded and rescaled.
+        notes: What was skipped, filled, encoded and rescaled.
+        encoding: The rules that made x, for later rows: `data.encoding.transform("new.csv")`.
     """
 
     x: np.ndarray
@@ -44,6 +42,7 @@ class Data:
     features: list[str]
     standardized: bool | str
     notes: list[str]
+    encoding: Encoding | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.x, self.y))
@@ -94,85 +93,150 @@ def read_data(
     holdout: float | None = None,
     rows: int | None = None,
     ignore: Name | Iterable[Name] = (),
+    keep: Name | Iterable[Name] = (),
     categorical: Name | Iterable[Name] = (),
+    missing: str | float | Iterable[str | float] = (),
+    skip: int | Iterable[int] = (),
+    separator: str | None = None,
+    header: bool | int | None = None,
     encoding: str | None = None,
     sheet: Name | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
     rng: Seed = 0,
 ) -> Data:
     """Read a table: `x, y = read_data("wine.csv", "cultivar")`.
 
     Args:
-        path: A CSV, TSV, XLSX, Parquet, NPY, NPZ or IDX file, a data frame, or "mnist".
+        path: A CSV, TSV, XLSX, Parquet, ARFF, LIBSVM, PLA, NPY, NPZ or IDX file, a data frame,
+            or "mnist".
         target: The column to predict, by name or by position from 0. For IDX, the labels' file.
         standardize: True rescales each feature, "rows" each row (for images), False nothing.
         test: A file of test rows with the same columns; it may lack the target.
         holdout: The share of the rows to set aside as test rows instead.
         rows: Train on a random subset of this size.
         ignore: Columns to leave out.
+        keep: Columns to use even if they look like identifiers, row counters or free text.
         categorical: Columns whose cells are categories as they stand, even if they are numbers.
-        encoding, sheet, decimal: The text encoding, worksheet and decimal mark ("." or ","),
-            where the file does not make them plain.
+        missing: More ways in which the file marks a missing cell, such as -999 or "unknown".
+        skip: Rows to leave out, numbered as messages number them.
+        separator: One character, "tab", or "space" for any run of spaces and tabs.
+        header: Whether there is a header, or the number of its row, from 1.
+        encoding, sheet, decimal, date_format: The text encoding, worksheet, decimal mark ("." or
+            ",") and format of dates ("%d/%m/%Y"), where the file does not make them plain.
         rng: The seed that picks `rows` and `holdout`.
     """
     if standardize != "rows":
         standardize = checks.flag("standardize", standardize)
-    if decimal is not None:
-        checks.choice("decimal", decimal, (".", ","))
     if test is not None and holdout is not None:
         raise InputError("Give either test or holdout, not both.")
-    table = load(path, target, encoding, sheet)
+    layout = checked_layout(target, encoding, sheet, separator, header, skip)
+    notation = checked_notation(decimal, date_format, missing)
+    table = load(path, target, layout)
+    standardize = False if table.spins else standardize
     label = _target_column(table, target)
-    meanings = _meanings(table, label, ignore, categorical)
-    columns = interpreted(table, meanings, decimal)
-    used = _feature_columns(table, columns, label, meanings)
+    ignored, kept, chosen = (
+        {table.find(name, role) for name in several(names)}
+        for role, names in (("ignore", ignore), ("keep", keep), ("categorical", categorical))
+    )
+    if label in ignored or ignored & kept:
+        raise InputError("A column that is the target, or is kept, cannot also be ignored.")
+    formats = {
+        k: Format("category", literal=True) if k in chosen else Format()
+        for k in range(len(table.names))
+        if k not in ignored
+    }
+    table, cells = _examples(table, formats, label, kept | chosen, notation)
+    if label is not None and label not in chosen:
+        cells[label] = _numbered_classes(cells[label])
     train, held = _split(table, rows, holdout, rng)
-    features = {k: Feature.fitted(table.names[k], columns[k][train]) for k in used}
+    training = _training_cells(table, cells, train, label)
+    rules, x, y = learn(table, training, label, notation, standardize, chosen)
+    x_test, y_test, test_notes = None, None, []
+    if holdout is not None:
+        x_test, y_test = rules.encoded({k: cells[k].values[held] for k in training}, test_notes)
+    elif (other := table.test if test is None else rules.load(test, layout)) is not None:
+        (x_test, y_test), test_notes = rules.read(other), other.notes
+    notes = table.notes + [f"In the test rows: {note}" for note in test_notes]
     name = None if label is None else table.names[label]
-    tested = {k: values[held] for k, values in columns.items()} if holdout is not None else {}
-    other = table.test if test is None else load(test, name, encoding, None)
-    if other is not None and holdout is None:
-        tested = _test_columns(table, other, used, columns, label, decimal)
-    columns = {k: values[train] for k, values in columns.items()}
-    x, x_test = _matrices(features, columns, tested, standardize, table.notes)
-    y, y_test = (None if label is None else _target(part.get(label)) for part in (columns, tested))
-    names = [name for feature in features.values() for name in feature.names()]
-    return Data(x, y, x_test, y_test, table.source, name, names, standardize, table.notes)
+    return Data(x, y, x_test, y_test, table.source, name, rules.names(), standardize, notes, rules)
 
 
 def _target_column(table: Table, target: Any) -> int | None:
-    if len(table) == 0:
-        raise InputError(f"{table.source} has no rows.")
     is_file = isinstance(target, str | os.PathLike) and os.path.isfile(target)
-    if target is None or (table.target and is_file):
+    if target is None or (table.target and (is_file or table.spins)):
         target = table.target
     return None if target is None else table.find(target, "the target")
 
 
-def _meanings(table: Table, label: int | None, ignore: Any, categorical: Any) -> dict[int, Meaning]:
-    def columns(role: str, names: Any) -> set[int]:
-        many = isinstance(names, Iterable) and not isinstance(names, str)
-        return {table.find(name, role) for name in (names if many else [names])}
+def _examples(
+    table: Table, formats: dict[int, Format], label: int | None, kept: set[int], notation: Notation
+) -> tuple[Table, dict[int, Cells]]:
+    """Return the rows that have a target, and the cells of the target and of each feature."""
+    total = len(table)
+    if label is not None:
+        absent = Reader(table, notation).gaps(label, formats[label])
+        if absent.all():
+            raise InputError(f"{table.source} has no value of the target {table.names[label]!r}.")
+        table = with_targets(table, absent)
+    reader = Reader(table, notation)
+    cells = {k: reader.read(k, form) for k, form in formats.items()}
+    others = [k for k in cells if k != label]
+    for k in others:
+        if k not in kept and (reason := _no_feature(table, k, cells[k], total, len(others) == 1)):
+            del cells[k]
+            name = table.names[k]
+            note = f"Left out the column {name!r}, which {reason}; --keep {name or k!r} uses it."
+            table.notes.append(note)
+    for k, own in cells.items():
+        if formats[k].literal and own.values.ndim > 1:
+            table.complain([0], k, "it is a block of numbers, not categories.")
+        if own.format.kind == "category" and not own.format.literal:
+            own.values = reader.one_spelling(k, own.values)
+    table.check()
+    return table, cells
 
-    ignored, literal = columns("ignore", ignore), columns("categorical", categorical)
-    if label in ignored:
-        raise InputError("The target cannot also be ignored.")
-    kept = [k for k in range(len(table.names)) if k not in ignored]
-    return {k: "words" if k in literal else "any" for k in kept}
+
+def _no_feature(table: Table, k: int, cells: Cells, total: int, alone: bool) -> str | None:
+    """Return why a column is no feature, if it is none. The file has `total` rows."""
+    if k >= len(table.names) - table.index_columns:
+        return "is the index"
+    name = re.sub(r"^Unnamed: \d+$", "", table.names[k]) if table.named else None
+    if cells.format.kind == "category" and names_rows(cells.values, name):
+        return "names the rows or is free text"
+    plain = cells.format.kind == "number" and cells.values.ndim == 1 and not table.sparse
+    with np.errstate(invalid="ignore"):  # infinities are reported with the other problems
+        counts = plain and numbers_rows(cells.values, name, total, first=k == 0, alone=alone)
+    return "numbers the rows" if counts else None
 
 
-def _feature_columns(
-    table: Table, columns: dict[int, np.ndarray], label: int | None, meanings: dict[int, Meaning]
-) -> list[int]:
-    used = []
-    for k, values in columns.items():
-        if k != label and meanings[k] == "any" and is_row_name(table, k, values):
-            table.notes.append(f"Left out the column {table.names[k]!r}, which names the rows.")
-        elif k != label:
-            used.append(k)
-    if not used:
-        raise InputError(f"{table.source} has no feature among its columns {shown(table.names)}.")
-    return used
+def _numbered_classes(cells: Cells) -> Cells:
+    """Return declared categories such as "-1" and "1" as numbers, if those are classes too."""
+    words = cells.values.tolist() if cells.format.literal else []
+    if words and all(re.fullmatch(r"0|[+-]?[1-9]\d{0,14}", word) for word in set(words)):
+        numbers = np.array(words, dtype=float)
+        if looks_like_classes(numbers):
+            return Cells(Format("number"), numbers)
+    return cells
+
+
+def _training_cells(
+    table: Table, cells: dict[int, Cells], train: np.ndarray | slice, label: int | None
+) -> dict[int, Cells]:
+    """Return the training rows' cells, without the columns that have none."""
+    training = {k: Cells(own.format, own.values[train]) for k, own in cells.items()}
+    empty = [
+        k for k, own in training.items() if own.values.ndim == 1 and missing_rows(own.values).all()
+    ]
+    if empty:
+        names = listed(repr(table.names[k]) for k in empty)
+        table.notes.append(f"Left out {names}: no training row has a value there.")
+    if not training.keys() - {label, *empty}:
+        raise InputError(
+            f"{table.source} has no feature among its columns {shown(table.names)}. "
+            + " ".join(note for note in table.notes if note.startswith("Left out"))
+        )
+    return {k: own for k, own in training.items() if k not in empty}
 
 
 def _split(table: Table, rows: int | None, holdout: float | None, rng: Seed) -> tuple[Any, Any]:
@@ -190,75 +254,3 @@ def _split(table: Table, rows: int | None, holdout: float | None, rng: Seed) -> 
         table.notes.append(f"Took {kept:,} of the {total - held:,} training rows at random.")
     order = Streams.from_rng(rng).generator().permutation(total)
     return np.sort(order[held : held + kept]), np.sort(order[:held])
-
-
-def _test_columns(
-    table: Table,
-    other: Table,
-    features: list[int],
-    columns: dict[int, np.ndarray],
-    label: int | None,
-    decimal: str | None,
-) -> dict[int, np.ndarray]:
-    """Read the test table's columns by name, each with the meaning that it has in training."""
-    if len(other) == 0:
-        raise InputError(f"{other.source} has no test rows.")
-    wanted = list(features)
-    numbered = other.names == [str(k) for k in range(len(other.names))]
-    if numbered and len(other.names) == len(features) < len(table.names):
-        places = {k: place for place, k in enumerate(wanted)}  # the features alone, with no header
-    else:
-        if label is not None and other.matches(table.names[label]):
-            wanted.append(label)
-        for k in wanted:
-            if not other.matches(table.names[k]):
-                raise InputError(f"The test rows in {other.source} lack {table.names[k]!r}.")
-        places = {k: other.find(table.names[k], "testing") for k in wanted}
-    meanings: dict[int, Meaning] = {
-        place: "words" if columns[k].dtype == object else "numbers" for k, place in places.items()
-    }
-    read = interpreted(other, meanings, decimal)
-    if label in places and columns[label].dtype == object:
-        known = {folded(word): word for word in set(columns[label])}
-        known |= {word: word for word in columns[label]}
-        words = [known.get(word) or known.get(folded(word), word) for word in read[places[label]]]
-        read[places[label]] = np.array(words, dtype=object)
-    table.notes += [f"In the test rows: {note}" for note in other.notes]
-    return {k: read[place] for k, place in places.items()}
-
-
-def _matrices(
-    features: dict[int, Feature],
-    train: dict[int, np.ndarray],
-    test: dict[int, np.ndarray],
-    standardize: bool | str,
-    notes: list[str],
-) -> tuple[np.ndarray, np.ndarray | None]:
-    def matrix(columns: dict[int, np.ndarray]) -> np.ndarray:
-        size = 8 * len(columns[min(features)]) * sum(len(own.names()) for own in features.values())
-        require_memory(size, "The table of features", lambda _: "Take a subset with --rows.")
-        parts = [feature.encoded(columns[k], notes) for k, feature in features.items()]
-        return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float64))
-
-    if encoded := [own for own in features.values() if own.levels]:
-        listed = ", ".join(f"{own.name!r} {shown(own.levels)}" for own in encoded[:10])
-        notes.append(f"Encoded as categories: {listed}{', ...' * (len(encoded) > 10)}.")
-    x, x_test = matrix(train), matrix(test) if test else None
-    if standardize == "rows":
-        for part in (x,) if x_test is None else (x, x_test):
-            standardize_rows(part)
-    elif standardize:
-        standardize_columns(x, x_test)
-    notes.append(_SCALINGS[standardize])
-    return x, x_test
-
-
-def _target(values: np.ndarray | None) -> np.ndarray | None:
-    """Return a target in one form for every format: strings, booleans, int64 or float64."""
-    if values is None or values.dtype == bool:
-        return values
-    if values.dtype == object:
-        return values.astype(str)
-    values = values.astype(float)
-    whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
-    return values.astype(np.int64) if whole else values

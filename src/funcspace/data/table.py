@@ -1,9 +1,12 @@
 """Named columns as a file holds them, before any is interpreted."""
 
+import collections
 import dataclasses
+import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,9 +14,57 @@ import numpy as np
 
 from funcspace.errors import InputError, shown, suggestion
 
-# An array of numbers or booleans (a 2-D one is a block of features), or a list of cells.
-Column = np.ndarray | list[Any]
 Name = str | int
+BLANKS = " \t\r\n\xa0\u202f\u3000\u200b\ufeff\x1a"  # the last ends a file under DOS
+MAX_LISTED = 10  # rows or names in one line of a message
+MAX_PROBLEMS = 50  # lines in one message
+
+
+class Text:
+    """A column of strings, joined by NULs: a list would take ten times the memory.
+
+    Attributes:
+        categorical: Whether the source declares that the cells are categories.
+    """
+
+    def __init__(self, cells: Sequence[str] = (), *, categorical: bool = False) -> None:
+        self.categorical = categorical
+        self._parts: list[str] = []
+        self._length = 0
+        self.extend(cells)
+
+    def extend(self, cells: Sequence[str]) -> None:
+        if cells:
+            self._parts.append("\0".join(cells))
+            self._length += len(cells)
+
+    def tolist(self) -> list[str]:
+        return "\0".join(self._parts).split("\0") if self._parts else []
+
+    def head(self, count: int) -> list[str]:
+        """Return the first cells."""
+        cells = (cell for part in self._parts for cell in part.split("\0", count)[:count])
+        return list(itertools.islice(cells, count))
+
+    def stripped(self) -> list[str]:
+        """Return the cells without the blanks around them."""
+        cells = self.tolist()
+        plain = all(part.isascii() for part in self._parts) and not self.holds(" \t\r\n")
+        return cells if plain else [cell.strip(BLANKS) for cell in cells]
+
+    def holds(self, characters: str) -> bool:
+        """Tell whether any cell has any of these characters."""
+        return any(character in part for part in self._parts for character in characters)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, mask: np.ndarray) -> "Text":
+        return Text(list(itertools.compress(self.tolist(), mask)), categorical=self.categorical)
+
+
+# An array holds numbers, booleans or datetime64; a 2-D one is a block of features.
+Column = np.ndarray | Text
 
 
 @dataclasses.dataclass
@@ -24,6 +75,12 @@ class Table:
         source: The file, as messages name it.
         lines: Each row's number as the user sees it; None if they count from 0.
         notes: What the reader skipped or assumed.
+        problems: What stops the reader, gathered so that one message lists it all.
+        named: False if the source has no names, so that the columns are numbered.
+        index_columns: How many of the last columns are a data frame's index. They have no position.
+        separator: That of a text file.
+        sparse: Whether a column that the file never mentions holds zeros.
+        spins: Whether the rows are Boolean patterns, which are not rescaled.
         target: The target column, if the format names one.
         test: Test rows, if the file brings its own.
     """
@@ -31,18 +88,39 @@ class Table:
     source: str
     names: list[str]
     columns: list[Column]
-    lines: Sequence[int] | None = None
+    lines: np.ndarray | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
+    problems: list[str] = dataclasses.field(default_factory=list)
+    named: bool = True
+    index_columns: int = 0
+    separator: str | None = None
+    sparse: bool = False
+    spins: bool = False
     target: str | None = None
     test: "Table | None" = None
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
+    def row_numbers(self) -> np.ndarray:
+        return np.arange(len(self)) if self.lines is None else self.lines
+
+    def subset(self, mask: np.ndarray) -> "Table":
+        """Return some of the rows. They keep their numbers, and share the notes and problems."""
+        columns = [column[mask] for column in self.columns]
+        return dataclasses.replace(self, columns=columns, lines=self.row_numbers()[mask])
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        places = collections.defaultdict(list)
+        for k, name in enumerate(self.names):
+            places[key(name)].append(k)
+        return dict(places)
+
     def matches(self, name: str) -> list[int]:
         """Return the columns of this name or, failing that, of it in another spelling."""
-        exact = [k for k, own in enumerate(self.names) if own == tidy(name)]
-        return exact or [k for k, own in enumerate(self.names) if key(own) == key(name)]
+        similar = self._by_key.get(key(name), [])
+        return [k for k in similar if self.names[k] == tidy(name)] or similar
 
     def find(self, name: Name, role: str) -> int:
         """Return the one column that a name, or a position counted from 0, stands for."""
@@ -56,44 +134,83 @@ class Table:
             )
         if found:
             return found[0]
-        count = len(self.names)
-        if re.fullmatch(r"-?\d{1,9}", str(name)) and -count <= int(name) < count:
+        count = len(self.names) - self.index_columns
+        if is_position(name, count):
             return int(name) % count
-        listed = [repr(own[:80]) for own in self.names[:30]] + ["..."] * (count > 30)
         near = suggestion(name, self.names)
-        raise InputError(
-            f"{self.source} has no column {shown(name)} for {role}. "
-            + (near if near.startswith("Did") else f"Its columns are {', '.join(listed)}.")
-        )
+        if not near.startswith("Did"):
+            near = f"Its columns are {listed([repr(own[:80]) for own in self.names], 30)}."
+        if self.separator is not None and (count == 1 or not self.named):
+            near += " If the file was split wrongly, give --separator or --header."
+        raise InputError(f"{self.source} has no column {shown(name)} for {role}. {near}")
 
-    def place(self, row: int, column: int) -> str:
-        """Return where a cell is, as the start of a message."""
-        line = f"{row} (counting from 0)" if self.lines is None else self.lines[row]
-        return f"{self.source}, row {line}, column {self.names[column]!r}"
+    def complain(self, rows: np.ndarray | Sequence[int], column: int, problem: str) -> None:
+        """Record a problem with a cell, and with any like it in later rows."""
+        first, *rest = self.row_numbers()[rows].tolist()
+        origin = " (counting from 0)" * (self.lines is None)
+        also = f" (Also in {rows_in_words(rest)}.)" if rest else ""
+        name = shown(self.names[column])
+        self.problems.append(f"row {first}{origin}, column {name}: {problem}{also}")
+
+    def check(self) -> None:
+        """Raise one error that lists the problems, if there are any."""
+        if len(self.problems) == 1:
+            raise InputError(f"{self.source}, {self.problems[0]}")
+        if self.problems:
+            lines = "".join(f"\n- {problem}" for problem in self.problems[:MAX_PROBLEMS])
+            first = f", of which these are the first {MAX_PROBLEMS}"
+            first = first if len(self.problems) > MAX_PROBLEMS else ""
+            raise InputError(f"{self.source} has {len(self.problems)} problems{first}:{lines}")
 
 
-_INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+def is_position(name: object, count: int) -> bool:
+    """Tell whether a name could be the position of one of `count` columns."""
+    return bool(re.fullmatch(r"-?\d{1,9}", str(name))) and -count <= int(str(name)) < count
+
+
+def listed(items: Iterable[object], limit: int = MAX_LISTED) -> str:
+    """Return the first items with commas between them, and how many more there are."""
+    items = list(items)
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + more
+
+
+def rows_in_words(numbers: np.ndarray | Sequence[int]) -> str:
+    return f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"
+
+
+_INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 def tidy(text: str) -> str:
     """Return a cell with one spelling of its accents and spaces, and no spaces around it."""
-    if not text.isascii():
+    if not text.isascii() or "\0" in text:
         text = _INVISIBLE.sub("", unicodedata.normalize("NFC", text))
     return " ".join(text.split())
 
 
+def as_name(cell: str) -> str:
+    return tidy(cell).removeprefix("# ")  # numpy.savetxt writes "# a,b"
+
+
 def key(name: str) -> str:
-    """Return what is left of a name without its letter case and its separators."""
-    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", tidy(name)).casefold())
+    """Return what is left of a name without its letter case and its separators.
+
+    A hyphen with no letter before it may be a minus sign, and stays: -1 is not 1.
+    """
+    return re.sub(r"[\s_]|(?<=[^\W\d])-|-(?!\d)", "", folded(tidy(name)))
 
 
 def folded(word: str) -> str:
-    """Return what the spellings of one label share, such as "Red", "red" and "red."."""
-    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
+    """Return what the spellings of one label share: "Red", "red" and "red.", or "3" and "3.0"."""
+    word = unicodedata.normalize("NFKC", word).casefold()
+    return re.sub(r"^(-?\d+)\.0$", r"\1", word).removesuffix(".")
 
 
 def as_text(cell: Any) -> str:
     """Return a cell as a label: a spreadsheet's 3.0 is "3", and a missing cell is empty."""
-    if cell is None:
-        return ""
-    return f"{cell:.15g}" if isinstance(cell, float) else tidy(str(cell))
+    if isinstance(cell, float):
+        return "" if cell != cell else repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, bytes):
+        return tidy(cell.decode(errors="backslashreplace"))
+    return "" if cell is None else tidy(str(cell))

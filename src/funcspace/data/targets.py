@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from funcspace import checks
+from funcspace.data.scaling import is_constant
 from funcspace.errors import InputError, shown
 
 TASKS = ("auto", "classification", "regression")
@@ -71,19 +72,24 @@ class Targets:
         matrix = self.matrix()
         size = np.abs(matrix).max(axis=0).clip(1e-300)
         spread = (matrix / size).std(axis=0) * size
-        return matrix.mean(axis=0), np.where(np.ptp(matrix, axis=0) > 0, spread, 1.0)
+        constant = is_constant(matrix.min(axis=0), matrix.max(axis=0))
+        return matrix.mean(axis=0), np.where(constant, 1.0, spread)
 
 
 def looks_like_classes(numbers: np.ndarray) -> bool:
-    """Tell whether numbers are labels: two values, or a short run of integers that all recur."""
+    """Tell whether numbers are labels: two values, or a few whole numbers that all recur."""
     if numbers.size != len(numbers) or numbers.dtype == object:
         return False
-    levels = np.unique(numbers).astype(float)
+    levels, counts = np.unique(numbers.astype(float), return_counts=True)
     if len(levels) == 2:
         return True
-    consecutive = bool((levels == np.round(levels[0]) + np.arange(len(levels))).all())
-    short = 2 < len(levels) <= min(MAX_NUMBERED_CLASSES, len(numbers) // 3)
-    return consecutive and short and abs(levels[0]) <= 1
+    if not 2 < len(levels) <= min(MAX_NUMBERED_CLASSES, len(numbers) // 3) or (levels % 1).any():
+        return False
+    # Counts and ratings thin out towards their ends, and codes do not.
+    run = len(levels) if counts.min() < 3 else 2 * len(levels) - 1  # some codes may be unused
+    numbered = abs(levels[0]) <= 1 and levels[-1] < levels[0] + run
+    balanced = len(levels) <= 10 and counts.min() >= max(6, counts.max() / 10)
+    return bool(numbered or balanced)
 
 
 def _labels(y: Any) -> np.ndarray:

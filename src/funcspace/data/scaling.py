@@ -1,0 +1,67 @@
+"""Standardising features, at any scale."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+EPSILON = float(np.finfo(float).eps)
+ROUNDING = 64 * EPSILON  # what a sum of many terms, or printing 15 digits, can lose
+SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+
+
+def is_constant(
+    low: np.ndarray, high: np.ndarray, rounding: np.ndarray | float = ROUNDING
+) -> np.ndarray:
+    """Tell whether values from `low` to `high` differ by rounding at most."""
+    size = np.maximum(-low, high)
+    exact = (low % 1 == 0) & (high % 1 == 0) & (size < 2**53)  # whole numbers, such as timestamps
+    close = (high / 2 - low / 2 <= rounding * size / 2) & ~exact
+    # What is left of 0.1 + 0.2 − 0.3 has few digits, unlike a quantity that is truly small.
+    step = EPSILON / 256
+    residue = (size < ROUNDING) & (low % step == 0) & (high % step == 0)
+    return (low == high) | close | residue
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """The map from a feature x to (x / unit − mean) / spread, or to 0 where the spread is 0.
+
+    Attributes:
+        unit: A power of two near each feature's size, so that squares stay in range.
+    """
+
+    unit: tuple[float, ...]
+    mean: tuple[float, ...]
+    spread: tuple[float, ...]
+
+    @classmethod
+    def standardize(
+        cls,
+        x: np.ndarray,
+        rounding: np.ndarray | float = ROUNDING,
+        centre_only: np.ndarray | bool = False,
+    ) -> Self:
+        """Give each column mean 0 and variance 1 in place, and return the map that does it."""
+        low, high = x.min(axis=0), x.max(axis=0)
+        unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
+        x /= unit
+        mean = x.mean(axis=0)
+        x -= mean
+        spread = np.where(centre_only, 1.0, np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)))
+        spread[is_constant(low, high, rounding)] = 0
+        x /= np.where(spread > 0, spread, np.inf)
+        return cls(*(tuple(part.tolist()) for part in (unit, mean, spread)))
+
+    def apply(self, x: np.ndarray) -> None:
+        """Rescale later rows in place."""
+        x[:, np.equal(self.spread, 0)] = 0
+        with np.errstate(over="ignore"):  # the questions refuse what is infinite
+            x /= self.unit
+            x -= self.mean
+            x /= np.where(np.greater(self.spread, 0), self.spread, np.inf)
+
+
+def standardize_rows(x: np.ndarray) -> None:
+    """Give each row mean 0 and variance 1 over its own entries, in place, as suits images."""
+    Scaling.standardize(x.T)
