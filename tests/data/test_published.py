@@ -74,7 +74,7 @@ def test_a_first_row_of_words_that_recur_is_an_example(read):
     rows = "red,big,yes\nblue,big,no\nred,small,yes\nblue,small,no\n"
     for text in (rows, "colour,size,label\n" + rows):
         assert read(text).y.tolist() == ["yes", "no", "yes", "no"]
-    assert len(read("?,u\n1,v\n2,v\n").y) == len(read("red,,\n" + rows, 0).y) - 2 == 3
+    assert len(read("?,u\n1,v\n2,v\n").y) == len(read("red,big,\n" + rows, 0).y) - 2 == 3
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from funcspace.data import dates
 from funcspace.data.cells import Cells, Format
 from funcspace.data.table import folded
 
+MEDIAN_ROWS = 1000  # rows that give the medians of a block with no missing cell
 MAX_LEVELS = 1000  # one-hot features of a column; rarer categories match none
 
 
@@ -45,7 +46,9 @@ class Feature:
             common = collections.Counter(values[values != ""].tolist()).most_common(limit)
             levels = sorted((word for word, _ in common), key=lambda word: (word.casefold(), word))
             return cls(name, position, cells.format, tuple(levels), indicator=indicator)
-        fill = tuple(map(_median, values.reshape(len(values), -1).T))
+        # Sorting every pixel of complete images would double the time to read them.
+        step = 1 + len(values) // MEDIAN_ROWS if values.ndim > 1 and not indicator else 1
+        fill = tuple(map(_median, values[::step].reshape(-1, values[0].size).T))
         block = values.shape[1] if values.ndim > 1 else None
         cycles = _cycles(values[~np.isnan(values)]) if cells.format.kind == "date" else ()
         return cls(name, position, cells.format, (), block, cycles, fill, indicator)
@@ -108,7 +111,7 @@ def missing_rows(values: np.ndarray) -> np.ndarray:
 
 def _median(values: np.ndarray) -> float:
     """Return the median of the numbers that are present, or 0 if none is."""
-    values = np.sort(values[values == values], kind="stable" if values.itemsize == 1 else None)
+    values = np.sort(values[values == values])
     middle = values[(len(values) - 1) // 2 : len(values) // 2 + 1].tolist()
     return float(sum(value / len(middle) for value in middle))
 

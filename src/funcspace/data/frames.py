@@ -54,8 +54,8 @@ def from_array(name: str, array: np.ndarray) -> Table:
         return from_arrays(name, {field: array[field] for field in array.dtype.names})
     if array.ndim == 2:
         names = [str(k) for k in range(array.shape[1])]
-        array = array.A if isinstance(array, np.matrix) else array
-        return Table(name, names, list(map(column, array.T)), named=False)
+        columns = array.T.copy() if np.ma.is_masked(array) else np.ascontiguousarray(array.T)
+        return Table(name, names, list(map(column, columns)), named=False)
     if array.ndim < 2:
         raise InputError(f"{name} must have rows and columns, but its shape is {array.shape}.")
     return Table(name, ["x"], [column(array)])

@@ -1,5 +1,6 @@
 """From the rows of a text file or sheet to a table."""
 
+import array
 import collections
 import itertools
 import re
@@ -15,7 +16,7 @@ from funcspace.data.table import BLANKS, Table, Text, as_name, rows_in_words
 from funcspace.errors import InputError, shown
 
 TOP = 100  # rows in which the header is looked for
-BATCH = 2**16  # cells that are held as separate strings at once
+BATCH = 2**13  # cells that are held as separate strings at once
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum:?|average:?|summe:?|gesamt:?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]  # its number, from 1, and its cells
@@ -110,7 +111,7 @@ def _looks_split(table: Table, rows: list[list[str]]) -> bool:
 def _read_body(table: Table, rows: Iterator[Row]) -> None:
     """Fill the table's columns, a batch of rows at a time."""
     width = len(table.names)
-    columns, lines = [Text() for _ in range(width)], []
+    columns, lines = [Text() for _ in range(width)], array.array("q")
     comments, short, misfits = [], [], collections.defaultdict(list)
     ending: collections.deque[Row] = collections.deque(maxlen=TOP)
     while batch := list(itertools.islice(rows, BATCH // width + TOP)):

@@ -26,12 +26,12 @@ def text_gaps(
 
     A known category, one of `levels`, is never missing.
     """
-    distinct, usual = set(cells), set() if literal else MISSING
-    if usual and not levels and distinct & _AMONG_NUMBERS:
-        rest = distinct - MISSING - _AMONG_NUMBERS - set(markers)
-        usual = usual | _AMONG_NUMBERS if all(map(is_number, rest)) else usual
-    signs = {"-"} if "+" in distinct else set()
-    found = distinct & ({"", *markers} | usual - signs) - set(levels)
+    suspects = MISSING.union(_AMONG_NUMBERS, markers, "+").intersection(cells)
+    usual = set() if literal else MISSING - ({"-"} if "+" in suspects else set())
+    in_doubt = usual and not levels and suspects & _AMONG_NUMBERS
+    if in_doubt and all(map(is_number, set(cells) - suspects)):
+        usual |= _AMONG_NUMBERS
+    found = suspects & {"", *markers, *usual} - set(levels)
     if not found:
         return np.zeros(len(cells), bool)
     return np.fromiter(map(found.__contains__, cells), bool, len(cells))
