@@ -42,6 +42,9 @@ LAYOUTS = {
     "old Mac": "a,b,y\r1.5,10,0\r12.5,2,1\r",
     "no header, and a last separator": "1.5,10,0,\n12.5,2,1,\n",
     "footnote": "a,b,y\n1.5,10,0\n12.5,2,1\nSource: the lab,,\n",
+    "joined files": "a,b,y\n1.5,10,0\na,b,y\n12.5,2,1\n",
+    "tight comments": "#first of all\n#a b y\n1.5 10 0\n#so far\n12.5 2 1\n",
+    "write.table, with commas": '"a","b","y"\n"1",1.5,10,0\n"2",12.5,2,1\n',
     "pages of comments": "# remark\n" * 300 + "a,b,y\n1.5,10,0\n12.5,2,1\n",
 }
 
@@ -74,12 +77,15 @@ def test_a_first_row_of_words_that_recur_is_an_example(read):
     rows = "red,big,yes\nblue,big,no\nred,small,yes\nblue,small,no\n"
     for text in (rows, "colour,size,label\n" + rows):
         assert read(text).y.tolist() == ["yes", "no", "yes", "no"]
+    assert len(read("0,1\n0,1\n1,0\n", header=True).y) == 2
+    assert len(read("red,yes\nblue,no\n" * 2).y) == 4
     assert len(read("?,u\n1,v\n2,v\n").y) == len(read("red,big,\n" + rows, 0).y) - 2 == 3
 
 
 @pytest.mark.parametrize(
     "text",
     [
+        "many,2.5,u\n" + "1,3.5,u\n2,4.5,v\n" * 3,
         "red,big,yes\nblue,small,no\ngreen,tall,maybe\n",
         csv("400,410,class", np.arange(6) / 10, np.arange(6) / 20, "uvuvuv"),
     ],
@@ -88,7 +94,8 @@ def test_a_first_row_that_may_be_either_needs_the_option(read, text):
     with pytest.raises(fs.InputError, match=r"row 1: .*--header yes or --header no"):
         read(text)
     rows = text.count("\n")
-    assert (len(read(text, header=True).y), len(read(text, header=False).y)) == (rows - 1, rows)
+    found = [len(read(text, header=header, missing="many").y) for header in (True, False)]
+    assert found == [rows - 1, rows]
 
 
 def test_years_may_name_columns(read):
@@ -139,6 +146,11 @@ def test_one_message_lists_every_problem_and_its_options_settle_them(read):
     assert np.diff(data.x[:, 3]).tolist() == [2, 2, 1]
 
 
+def test_decimal_commas_between_commas_are_not_taken_for_the_names_of_rows(read):
+    with pytest.raises(fs.InputError, match="rows 2, 3 have 3 cells"):
+        read("a,y\n1,5,u\n2,25,v\n", "y")
+
+
 def test_a_short_row_is_noted_or_between_blanks_refused(read):
     assert "short row 3" in repr(read("y,a,b\n0,1,2\n1,3\n0,5,6\n", "y"))
     with pytest.raises(fs.InputError, match="row 3 has 2 cells"):
@@ -151,6 +163,12 @@ def test_a_missing_number_gets_the_median_and_an_indicator(read, marker):
     assert data.features == ["a", "b", "b is missing"]
     assert data.x.tolist() == [[1, 2, 0], [2, 3.5, 1], [3, 5, 0]]
     assert "missing cells of 'b' (1)" in repr(data)
+
+
+def test_a_marker_of_the_users_holds_for_text_and_typed_numbers(read):
+    typed = fs.read_data({"a": [1, -999, 5], "y": [0, 1, -999]}, "y", False, missing=-999)
+    for data in (typed, read("a,y\n1,0\n-999.0,1\n5,-999\n", missing=-999)):
+        assert (data.x.tolist(), data.y.tolist()) == ([[1, 0], [1, 1]], [0, 1])
 
 
 def test_missing_words_targets_and_columns(read):

@@ -1,6 +1,7 @@
 """Damaged expressions and files give an answer or an InputError, and nothing else."""
 
 import contextlib
+import functools
 import io
 import random
 import tracemalloc
@@ -24,8 +25,8 @@ def parquet_bytes():
     return file.getvalue()
 
 
-def read_rows(path):
-    assert np.isfinite(fs.read_data(path, "y").x).all()
+def read_rows(path, target="y"):
+    assert np.isfinite(fs.read_data(path, target).x).all()
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,31 @@ def read_rows(path):
         ("d.csv", b"Title\n\na;b;y\n1,5;k;0\n3;l;1\n0;k;1\n", read_rows),
         ("d.csv", b"a,y\n1e308,1\n-1e308,2\n1e-320,3\n", read_rows),
         ("d.parquet", parquet_bytes(), read_rows),
+        (
+            "d.data",
+            b"# a d y\n 1.5  2024-01-31 u\n   ?  2025-02-13 v\n-2.5  2026-03-14 u\n",
+            read_rows,
+        ),
+        (
+            "d.arff",
+            b"@relation r\n@attribute a real\n@attribute y {u,v}\n@data\n1,u\n{1 v}\n",
+            read_rows,
+        ),
+        ("d.svm", b"+1 1:0.5 3:2\n-1 2:1e3\n", functools.partial(read_rows, target=None)),
+        ("d.pla", b".i 2\n.o 1\n.type fd\n1- 1\n01 -\n.e\n", read_rows),
     ],
-    ids=["toml", "json", "spec", "csv", "extreme csv", "parquet"],
+    ids=[
+        "toml",
+        "json",
+        "spec",
+        "csv",
+        "extreme csv",
+        "parquet",
+        "aligned",
+        "arff",
+        "libsvm",
+        "pla",
+    ],
 )
 def test_damaged_files(name, clean, read, tmp_path):
     path, rng, messages = tmp_path / name, random.Random(0), []

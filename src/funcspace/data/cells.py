@@ -56,7 +56,8 @@ class Reader:
         if isinstance(column, Text):
             literal = form.literal or column.categorical
             return text_gaps(column.stripped(), self.given.missing, levels, literal=literal)
-        return typed_gaps(column, self.given.missing).reshape(len(column), -1).any(axis=1)
+        absent = typed_gaps(column, self.given.missing)
+        return absent if absent.ndim == 1 else np.asarray(absent.any(axis=1))
 
     def read(self, k: int, form: Format, levels: Collection[str] = ()) -> Cells:
         """Read a column in a format, and settle what the format leaves open."""
@@ -153,10 +154,11 @@ class Reader:
         return Cells(Format("boolean"), values)
 
     def _dates(self, k: int, cells: list[str], rows: np.ndarray, form: Format) -> Cells:
-        """Read dates in the known format or, if that reads none, in the one that they show."""
+        """Read dates in the known format or, if that fails, in the one that they show."""
         notation = form.notation or self.given.date_format or dates.ISO
         values = dates.days(cells, notation)
-        if np.isnan(values).all() and (rivals := kinds.date_formats(cells)):
+        unread = np.isnan(values).all() if form.notation else np.isnan(values).any()
+        if unread and (rivals := kinds.date_formats(cells)):
             notation = rivals[0]
             values = dates.days(cells, notation)
             other = dates.days(cells, rivals[-1]) if len(rivals) > 1 else values

@@ -111,7 +111,7 @@ class Encoding:
         rows = len(values[self.features[0].position])
         edges = [0, *itertools.accumulate(len(own.names()) for own in self.features)]
         require_memory(
-            8 * rows * edges[-1], "The table of features", lambda _: "Take a subset with --rows."
+            8 * rows * edges[-1], "The table of features", lambda _: "Use --rows or --ignore."
         )
         x = np.empty((rows, edges[-1]))
         for own, (start, stop) in zip(self.features, itertools.pairwise(edges), strict=True):

@@ -58,7 +58,8 @@ class Feature:
         plain: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()
         }
-        return cls(**plain | {"format": Format(**fields["format"])})
+        plain["format"] = Format(**fields["format"])
+        return cls(**plain)
 
     def names(self) -> list[str]:
         if self.format.kind == "category":

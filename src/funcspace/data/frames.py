@@ -1,5 +1,6 @@
 """Typed columns: arrays, data frames and Parquet."""
 
+import contextlib
 import dataclasses
 import datetime
 import sys
@@ -27,11 +28,13 @@ def from_parquet(name: str, path: Path) -> Table:
     index = metadata.get("index_columns", [])
     index = [own for own in index if isinstance(own, str)]  # a range is not stored as a column
     named = {own: stored[own] for own in index if not own.startswith("__index_level")}
-    return from_frame(name, stored.drop_columns(index).flatten(), named)
+    return from_frame(name, stored.drop_columns(index), named)
 
 
 def from_frame(name: str, frame: Any, index: dict[str, Any] | None = None) -> Table:
     """Take the columns of a pandas, Polars or Arrow table, and then any named index."""
+    if hasattr(frame, "column_names") and hasattr(frame, "flatten"):
+        frame = frame.flatten()  # each field of an Arrow struct is a column
     names = list(getattr(frame, "column_names", frame.columns))
     if len(set(names)) < len(names):
         raise InputError(f"{name} repeats a column's name in {shown(names)}. Rename one.")
@@ -105,7 +108,7 @@ def column(values: Any) -> Column:
     array = np.atleast_1d(np.asarray(values))
     if array.dtype.kind == "m":
         return array / np.timedelta64(1, "s")
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biuf" and (array.size or not len(array)):
         return array.reshape(len(array), -1) if array.ndim > 2 and array.size else array
     if array.dtype.kind == "c" or (array.ndim > 1 and array.dtype.kind != "O"):
         raise InputError(f"Expected real numbers or a column of labels, got {shown(values)}.")
@@ -128,7 +131,8 @@ def _from_objects(cells: list[Any]) -> Column:
     if all_are(bool, np.bool_) and None not in cells:
         return np.array(cells)
     if all_are(Real, Decimal) and bool not in types:
-        return np.array(cells, dtype=float)
+        with contextlib.suppress(OverflowError):  # as text, it is reported with its row
+            return np.array(cells, dtype=float)
     if all_are(datetime.timedelta):
         return np.array([np.nan if cell is None else cell.total_seconds() for cell in cells])
     if all_are(list, tuple, np.ndarray) and (block := _block(cells)) is not None:
@@ -141,7 +145,7 @@ def _block(cells: list[Any]) -> np.ndarray | None:
     present = [cell is not None for cell in cells]
     try:
         rows = np.array([cell for cell in cells if cell is not None], dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
     block = np.full((len(cells), rows[0].size), np.nan)
     block[present] = rows.reshape(len(rows), -1)

@@ -23,9 +23,14 @@ Row = tuple[int, list[str]]  # its number, from 1, and its cells
 
 
 def from_grid(
-    source: str, grid: Iterable[list[str]], layout: Layout, separator: str | None
+    source: str,
+    grid: Iterable[list[str]],
+    layout: Layout,
+    separator: str | None = None,
+    *,
+    quoted: bool = False,
 ) -> Table:
-    """Find the table among rows of cells."""
+    """Find the table among rows of cells. `quoted` says whether a text quotes its first row."""
     rows = (
         (line, cells)
         for line, cells in enumerate(grid, 1)
@@ -40,11 +45,16 @@ def from_grid(
     if not top:
         raise InputError(f"{source} is empty. It needs a header and a row per example.")
     table = Table(source, [], [], separator=separator)
-    start = _read_header(table, top, layout)
-    _read_body(table, itertools.chain(top[start:], rows))
+    start = _read_header(table, top, layout, separator == "," and not quoted)
+    wordy = table.named and len(table.names) > 1 and not any(map(is_number, table.names))
+    _read_body(table, itertools.chain(top[start:], rows), top[start - 1][1] if wordy else None)
     if len(table) == 0:
         table.check()
         raise InputError(f"{source} has a header, {shown(table.names)}, but no rows below it.")
+    if len(table.names) == 1:  # an empty row may be a missing cell
+        lines = table.row_numbers()
+        if len(empty := np.setdiff1d(np.arange(lines[0], lines[-1]), [*lines, *layout.skip])):
+            table.notes.append(f"Skipped the empty {rows_in_words(empty)}.")
     used = [k for k, name in enumerate(table.names) if name or any(table.columns[k].tolist())]
     table.names, table.columns = [table.names[k] for k in used], [table.columns[k] for k in used]
     return table
@@ -57,59 +67,60 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def _read_header(table: Table, top: list[Row], layout: Layout) -> int:
+def _read_header(table: Table, top: list[Row], layout: Layout, bare_commas: bool) -> int:
     """Name the table's columns, and return the index of the first example."""
     lines, rows = [line for line, _ in top], [_trimmed(cells) for _, cells in top]
+
+    def below(k: int) -> list[list[str]]:
+        return [row for row in rows[k + 1 :] if not guess.is_comment(row)]
+
+    def lacks_row_names(k: int) -> bool:
+        return k >= 0 and guess.lacks_row_names(top[k][1], below(k), bare_commas=bare_commas)
+
     if isinstance(layout.header, bool | None):
         start, named = guess.first_row(rows, layout), layout.header
     elif layout.header in lines:
         start, named = lines.index(layout.header), True
     else:
         raise InputError(f"header is {layout.header}, but {table.source} has nothing in that row.")
-    below = [row for row in rows[start + 1 :] if not guess.is_comment(row)]
-    if named is None:
-        named = guess.is_header(rows[start], below, layout)
-        if not named and start and guess.lacks_row_names(rows[start - 1], [rows[start], *below]):
-            start, named, below = start - 1, True, [rows[start], *below]
-        if named is None:
-            table.problems.append(
-                f"row {lines[start]}: {shown(rows[start])} may be a header or an example. Give "
-                "--header yes or --header no."
-            )
-        elif named and not layout.names_in(rows[start]):
-            table.notes.append(f"Took row {lines[start]} for the header.")
-    elif layout.header is True and start and guess.lacks_row_names(rows[start - 1], rows[start:]):
-        start, below = start - 1, rows[start:]
+    if layout.header is None or layout.header is True:
+        found = guess.is_header(rows[start], below(start), layout)
+        if not found and lacks_row_names(start - 1):
+            start, found = start - 1, True
+        named = layout.header or found
     if start:
-        table.notes.insert(0, f"Skipped the {start} title row(s) above row {lines[start]}.")
-    table.named = named is not False
-    if table.named:
-        table.names = [""] * guess.lacks_row_names(rows[start], below)
-        table.names += map(as_name, rows[start])
-        return start + 1
-    width = min(guess.usual(len(cells) for _, cells in top[start:]), max(map(len, rows[start:])))
-    table.names = list(map(str, range(width)))
-    table.notes.append(f"There is no header, so the columns are named 0 to {width - 1}.")
-    if (
-        start
-        and len(rows[start - 1]) == 1
-        and width == 2
-        and _looks_split(table, rows[start - 1 :])
-    ):
+        table.notes.append(f"Skipped the {start} title row(s) above row {lines[start]}.")
+    if named is None:
         table.problems.append(
-            f"row {lines[start]}: this may be one column with decimal commas, or two below a "
-            "title. Give --separator ';' for the one, or --skip the title."
+            f"row {lines[start]}: {shown(rows[start])} may be a header or an example. Give "
+            "--header yes or --header no."
         )
-    return start
+    elif named and layout.header is None and not layout.names_in(rows[start]):
+        table.notes.append(f"Took row {lines[start]} for the header.")
+    if named is False:
+        _number_columns(table, top, start)
+        return start
+    width = max(len(rows[start]), guess.usual(map(len, below(start) or rows)))
+    table.names = [""] * lacks_row_names(start) + list(map(as_name, top[start][1][:width]))
+    return start + 1
 
 
-def _looks_split(table: Table, rows: list[list[str]]) -> bool:
-    whole = all(row[-1].isdigit() for row in rows[1:])
-    return whole and table.separator == "," and not guess.is_comment(rows[0])
+def _number_columns(table: Table, top: list[Row], start: int) -> None:
+    rows = [cells for _, cells in top[start:] if not guess.is_comment(cells)] or [top[start][1]]
+    width = min(guess.usual(map(len, rows)), max(len(_trimmed(row)) for row in rows))
+    table.named, table.names = False, list(map(str, range(width)))
+    table.notes.append(f"There is no header, so the columns are named 0 to {width - 1}.")
+    title = top[start - 1][1] if start else []
+    split = width == 2 and table.separator == "," and all(row[-1].isdigit() for row in rows)
+    if split and len(title) == 1 and not guess.is_comment(title):
+        table.problems.append(
+            f"row {top[start][0]}: this may be one column with decimal commas, or two below a "
+            f"title. Give --separator ';' for the one, or --skip {top[start - 1][0]} for the two."
+        )
 
 
-def _read_body(table: Table, rows: Iterator[Row]) -> None:
-    """Fill the table's columns, a batch of rows at a time."""
+def _read_body(table: Table, rows: Iterator[Row], header: list[str] | None) -> None:
+    """Fill the table's columns, a batch of rows at a time, without repeats of `header`."""
     width = len(table.names)
     columns, lines = [Text() for _ in range(width)], array.array("q")
     comments, short, misfits = [], [], collections.defaultdict(list)
@@ -117,7 +128,7 @@ def _read_body(table: Table, rows: Iterator[Row]) -> None:
     while batch := list(itertools.islice(rows, BATCH // width + TOP)):
         kept = []
         for line, row in batch:
-            if "#" in row[0] and width > 1 and guess.is_comment(row):
+            if row == header or ("#" in row[0] and width > 1 and guess.is_comment(row)):
                 comments.append(line)
                 continue
             if len(row) != width:
@@ -135,7 +146,7 @@ def _read_body(table: Table, rows: Iterator[Row]) -> None:
     table.columns, table.lines = list(columns), np.array(lines, dtype=int)
     comments += _cut_ending(table, list(ending))
     if comments:
-        table.notes.append(f"Skipped the comments in {rows_in_words(comments)}.")
+        table.notes.append(f"Skipped comments or repeated headers: {rows_in_words(comments)}.")
     if short := sorted(set(short) - set(comments)):
         table.notes.append(f"Took the last cells for missing in the short {rows_in_words(short)}.")
     for count, where in misfits.items():

@@ -1,6 +1,7 @@
 """The ways to write that a cell is missing."""
 
 import contextlib
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -26,6 +27,9 @@ def text_gaps(
 
     A known category, one of `levels`, is never missing.
     """
+    if markers:  # -999 may be written as -999.0
+        written = re.compile("|".join(rf"{re.escape(own)}([.,]0+)?" for own in markers))
+        markers = set(filter(written.fullmatch, cells))
     suspects = MISSING.union(_AMONG_NUMBERS, markers, "+").intersection(cells)
     usual = set() if literal else MISSING - ({"-"} if "+" in suspects else set())
     in_doubt = usual and not levels and suspects & _AMONG_NUMBERS

@@ -152,7 +152,8 @@ def read_data(
     train, held = _split(table, rows, holdout, rng)
     training = _training_cells(table, cells, train, label)
     rules, x, y = learn(table, training, label, notation, standardize, chosen)
-    x_test, y_test, test_notes = None, None, []
+    x_test, y_test = None, None
+    test_notes: list[str] = []
     if holdout is not None:
         x_test, y_test = rules.encoded({k: cells[k].values[held] for k in training}, test_notes)
     elif (other := table.test if test is None else rules.load(test, layout)) is not None:

@@ -198,7 +198,7 @@ def key(name: str) -> str:
 
     A hyphen with no letter before it may be a minus sign, and stays: -1 is not 1.
     """
-    return re.sub(r"[\s_]|(?<=[^\W\d])-|-(?!\d)", "", folded(tidy(name)))
+    return re.sub(r"^#(?=.)|[\s_]|(?<=[^\W\d])-|-(?!\d)", "", folded(tidy(name)))
 
 
 def folded(word: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from funcspace.data.options import Layout
 from funcspace.data.table import Table
 from funcspace.errors import InputError
 
+_COMMENT = re.compile(r"^#+(?!N/A) *")  # between blanks, any # starts one, as in NumPy
 SAMPLE = 2**15  # characters from which the separator is detected
 
 
@@ -34,7 +36,8 @@ def from_lines(name: str, lines: list[str], layout: Layout) -> Table:
     separator, quote, escape = dialect(sample, layout) if sample else (",", '"', None)
     if separator is None:
         raise InputError(f"Cannot tell what separates the cells of {name}. Give --separator.")
-    return from_grid(name, _rows(name, lines, separator, quote, escape), layout, separator)
+    rows = _rows(name, lines, separator, quote, escape)
+    return from_grid(name, rows, layout, separator, quoted=quote in "".join(sample[:1]))
 
 
 def _sample(lines: list[str], layout: Layout) -> list[str]:
@@ -45,7 +48,8 @@ def _sample(lines: list[str], layout: Layout) -> list[str]:
         if size > SAMPLE and len(sample) > 1:
             break
         wanted = number >= (layout.header or 0) and number not in layout.skip
-        if wanted and line.strip() and not line.startswith(("# ", "sep=")):
+        remark = line.startswith(("# ", "sep=")) or (line[:1] == "#" and " " in line.strip())
+        if wanted and line.strip() and not remark:
             sample.append(line.rstrip("\r\n"))
             size += len(line)
     return sample
@@ -57,6 +61,7 @@ def _rows(
     """Split lines into cells. A space as the separator stands for any run of spaces and tabs."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+        lines = [_COMMENT.sub("# ", line) if line[0] == "#" else line for line in lines]
     reader = functools.partial(
         csv.reader, delimiter=separator, quotechar=quote, escapechar=escape, skipinitialspace=True
     )

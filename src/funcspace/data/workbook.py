@@ -38,7 +38,7 @@ def from_workbook(name: str, path: Path, layout: Layout) -> Table:
     if len(sheets) > 1:
         others = "" if layout.sheet is not None else f" of {shown(sheets)}; choose with --sheet"
         name = f"{name} (sheet {chosen!r}{others})"
-    return from_grid(name, ([_text(cell) for cell in row] for row in grid), layout, None)
+    return from_grid(name, ([_text(cell) for cell in row] for row in grid), layout)
 
 
 def _named(name: str, sheets: list[str], wanted: str) -> str:

@@ -41,7 +41,7 @@ def _is_aligned(sample: list[str], separator: str) -> bool:
     """Tell whether blanks give even rows, where the separator gives ragged ones or "1.5 2"."""
     blanks = [line.replace("\t", " ").strip() for line in sample]
     widths = {len(row) for row in csv.reader(blanks, delimiter=" ", skipinitialspace=True)}
-    rows = [line.rstrip().split(separator) for line in sample]
+    rows = [line.split(separator) for line in sample]
     cells = [cell.split() for cell in rows[-1] if not is_number(cell)]
     joined = any(len(words) > 1 and all(map(is_number, words)) for words in cells)
     ragged = separator == "\t" and len(set(map(len, rows))) > 1

@@ -57,28 +57,30 @@ def is_header(row: list[str], below: Rows, layout: Layout) -> bool | None:
         return True
     if layout.names_in(row) or is_comment(row):
         return True
-    others = [other for other in below if other != row]  # a header may be repeated
-    columns = list(zip(row, itertools.zip_longest(*others, fillvalue=""), strict=False))
+    columns = list(zip(row, itertools.zip_longest(*below, fillvalue=""), strict=False))
+    numeric = [(cell, own) for cell, own in columns if is_number(cell)]
     words = [(cell, own) for cell, own in columns if cell not in MISSING and not is_number(cell)]
-    if any(_heads(cell, own) for cell, own in words):
-        return True
+    repeats = below.count(row)  # of the header, where files were joined
+    if any(own.count(cell) == repeats and _heads(cell, own) for cell, own in words):
+        recurs = any(own.count(cell) > repeats for cell, own in words + numeric)
+        slip = numeric and (recurs or not all(cell.isdigit() for cell, _ in numeric))
+        return None if slip else True
     if layout.usually_bare or any(cell in own for cell, own in words):
         return False
-    if numeric := [(cell, own) for cell, own in columns if is_number(cell)]:
-        far = len(numeric) > 1 and len(others) >= 5 and all(_is_far(*pair) for pair in numeric)
+    if numeric:
+        far = len(numeric) > 1 and len(below) >= 5 and all(_is_far(*pair) for pair in numeric)
         return None if far else False  # years and wavelengths head columns too
     if not words or MISSING & set(row) - {""}:
         return not below and not any(map(is_number, row))
     # Good and Turing's estimate of the chance that an example has a new word in every column.
     singles = (list(collections.Counter(own).values()).count(1) for _, own in words)
-    return math.prod((single + 1) / (len(others) + 1) for single in singles) < DOUBT or None
+    return math.prod((single + 1) / (len(below) + 1) for single in singles) < DOUBT or None
 
 
 def _heads(word: str, column: tuple[str, ...]) -> bool:
     """Tell whether a word stands above numbers, dates or booleans."""
-    present = [cell for cell in column if cell not in MISSING]
-    odd = bool(present) and word not in present
-    return odd and kind(present, None) not in ("category", kind([word], None))
+    present = [cell for cell in column if cell not in MISSING and cell != word]
+    return bool(present) and kind(present, None) not in ("category", kind([word], None))
 
 
 def _is_far(cell: str, column: tuple[str, ...]) -> bool:
@@ -87,8 +89,12 @@ def _is_far(cell: str, column: tuple[str, ...]) -> bool:
     return len(rest) > 0 and abs(values[0] - rest[0]) > 3 * np.ptp(rest) > 0
 
 
-def lacks_row_names(header: list[str], below: Rows) -> bool:
-    """Tell whether a header is one cell short because it has none over the rows' names, as in R."""
-    names = {row[0] for row in below if row[0].isdigit() or not is_number(row[0])}
+def lacks_row_names(header: list[str], below: Rows, *, bare_commas: bool) -> bool:
+    """Tell whether a header is one cell short because it has none over the rows' names, as in R.
+
+    With `bare_commas`, which R does not write, 1,5 is more likely a number that was split.
+    """
+    firsts = (row[0] for row in below)
+    names = {own for own in firsts if not is_number(own) or (own.isdigit() and not bare_commas)}
     short = len(names) == len(below) > 0 and usual(map(len, below)) == len(header) + 1
     return short and len(header) > 1 and not any(map(is_number, header))

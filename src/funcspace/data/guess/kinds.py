@@ -64,7 +64,7 @@ def is_doubtful(cell: str, among_whole_numbers: bool) -> bool:
 
 def date_formats(cells: list[str]) -> list[str]:
     """Return the formats that read the most cells, if they read over half."""
-    probes = [cell for cell in cells[:: len(cells) // FEW + 1] if re.search(r"\d\W", cell)]
+    probes = [cell for cell in cells[:: len(cells) // FEW + 1] if re.search(r"\d\W|\W\d", cell)]
     fitting = [own for own in dates.FORMATS if np.isfinite(dates.days(probes, own)).any()]
     shares = {}
     for own in fitting:
