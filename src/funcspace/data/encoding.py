@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from funcspace.data.cells import Cells, Reader
+from funcspace.data.examples import with_targets
 from funcspace.data.features import Feature, missing_rows
 from funcspace.data.formats import load
 from funcspace.data.guess.kinds import FEW
 from funcspace.data.options import Layout, Notation
 from funcspace.data.scaling import ROUNDING, SINGLE_ROUNDING, Scaling, standardize_rows
-from funcspace.data.table import Table, listed, rows_in_words
+from funcspace.data.table import Table, listed
 from funcspace.errors import InputError, shown
 from funcspace.runtime.memory import require_memory
 
@@ -203,15 +204,6 @@ def learn(
     rounding = np.repeat(np.where(single, SINGLE_ROUNDING, ROUNDING), widths)
     scaling = Scaling.standardize(x, rounding, np.repeat(shared, widths))
     return dataclasses.replace(encoding, scaling=scaling), x, y
-
-
-def with_targets(table: Table, absent: np.ndarray) -> Table:
-    """Return the rows that have a target, and note the others."""
-    if not absent.any():
-        return table
-    rows = rows_in_words(table.row_numbers()[absent])
-    table.notes.append(f"Set aside {absent.sum():,} row(s) whose target is missing: {rows}.")
-    return table.subset(~absent)
 
 
 def _target_values(target: Feature, values: np.ndarray) -> np.ndarray:

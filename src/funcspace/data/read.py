@@ -2,22 +2,20 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
 
 from funcspace import checks
-from funcspace.data.cells import Cells, Format, Reader
-from funcspace.data.encoding import Encoding, learn, with_targets
-from funcspace.data.features import missing_rows
+from funcspace.data.cells import Format
+from funcspace.data.encoding import Encoding, learn
+from funcspace.data.examples import examples, training_cells
 from funcspace.data.formats import load
-from funcspace.data.guess.identifiers import names_rows, numbers_rows
-from funcspace.data.options import Notation, checked_layout, checked_notation, several
-from funcspace.data.table import Name, Table, listed
-from funcspace.data.targets import Targets, looks_like_classes
-from funcspace.errors import InputError, shown
+from funcspace.data.options import checked_layout, checked_notation, several
+from funcspace.data.table import Name, Table
+from funcspace.data.targets import Targets
+from funcspace.errors import InputError
 from funcspace.runtime.streams import Seed, Streams
 
 
@@ -146,11 +144,9 @@ def read_data(
         for k in range(len(table.names))
         if k not in ignored
     }
-    table, cells = _examples(table, formats, label, kept | chosen, notation)
-    if label is not None and label not in chosen:
-        cells[label] = _numbered_classes(cells[label])
+    table, cells = examples(table, formats, label, kept | chosen, notation)
     train, held = _split(table, rows, holdout, rng)
-    training = _training_cells(table, cells, train, label)
+    training = training_cells(table, cells, train, label)
     rules, x, y = learn(table, training, label, notation, standardize, chosen)
     x_test, y_test = None, None
     test_notes: list[str] = []
@@ -168,76 +164,6 @@ def _target_column(table: Table, target: Any) -> int | None:
     if target is None or (table.target and (is_file or table.spins)):
         target = table.target
     return None if target is None else table.find(target, "the target")
-
-
-def _examples(
-    table: Table, formats: dict[int, Format], label: int | None, kept: set[int], notation: Notation
-) -> tuple[Table, dict[int, Cells]]:
-    """Return the rows that have a target, and the cells of the target and of each feature."""
-    total = len(table)
-    if label is not None:
-        absent = Reader(table, notation).gaps(label, formats[label])
-        if absent.all():
-            raise InputError(f"{table.source} has no value of the target {table.names[label]!r}.")
-        table = with_targets(table, absent)
-    reader = Reader(table, notation)
-    cells = {k: reader.read(k, form) for k, form in formats.items()}
-    others = [k for k in cells if k != label]
-    for k in others:
-        if k not in kept and (reason := _no_feature(table, k, cells[k], total, len(others) == 1)):
-            del cells[k]
-            name = table.names[k]
-            note = f"Left out the column {name!r}, which {reason}; --keep {name or k!r} uses it."
-            table.notes.append(note)
-    for k, own in cells.items():
-        if formats[k].literal and own.values.ndim > 1:
-            table.complain([0], k, "it is a block of numbers, not categories.")
-        if own.format.kind == "category" and not own.format.literal:
-            own.values = reader.one_spelling(k, own.values)
-    table.check()
-    return table, cells
-
-
-def _no_feature(table: Table, k: int, cells: Cells, total: int, alone: bool) -> str | None:
-    """Return why a column is no feature, if it is none. The file has `total` rows."""
-    if k >= len(table.names) - table.index_columns:
-        return "is the index"
-    name = re.sub(r"^Unnamed: \d+$", "", table.names[k]) if table.named else None
-    if cells.format.kind == "category" and names_rows(cells.values, name):
-        return "names the rows or is free text"
-    plain = cells.format.kind == "number" and cells.values.ndim == 1 and not table.sparse
-    with np.errstate(invalid="ignore"):  # infinities are reported with the other problems
-        counts = plain and numbers_rows(cells.values, name, total, first=k == 0, alone=alone)
-    return "numbers the rows" if counts else None
-
-
-def _numbered_classes(cells: Cells) -> Cells:
-    """Return declared categories such as "-1" and "1" as numbers, if those are classes too."""
-    words = cells.values.tolist() if cells.format.literal else []
-    if words and all(re.fullmatch(r"0|[+-]?[1-9]\d{0,14}", word) for word in set(words)):
-        numbers = np.array(words, dtype=float)
-        if looks_like_classes(numbers):
-            return Cells(Format("number"), numbers)
-    return cells
-
-
-def _training_cells(
-    table: Table, cells: dict[int, Cells], train: np.ndarray | slice, label: int | None
-) -> dict[int, Cells]:
-    """Return the training rows' cells, without the columns that have none."""
-    training = {k: Cells(own.format, own.values[train]) for k, own in cells.items()}
-    empty = [
-        k for k, own in training.items() if own.values.ndim == 1 and missing_rows(own.values).all()
-    ]
-    if empty:
-        names = listed(repr(table.names[k]) for k in empty)
-        table.notes.append(f"Left out {names}: no training row has a value there.")
-    if not training.keys() - {label, *empty}:
-        raise InputError(
-            f"{table.source} has no feature among its columns {shown(table.names)}. "
-            + " ".join(note for note in table.notes if note.startswith("Left out"))
-        )
-    return {k: own for k, own in training.items() if k not in empty}
 
 
 def _split(table: Table, rows: int | None, holdout: float | None, rng: Seed) -> tuple[Any, Any]:
