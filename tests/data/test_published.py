@@ -221,11 +221,13 @@ def test_whole_numbers_that_measure_are_kept(read):
     assert read(csv("t,y", range(120), NOISE)).features == ["t"]
 
 
-def test_many_categories_weigh_as_one_feature(read):
+def test_rare_categories_weigh_as_one_feature(read):
     text = csv("town,a,y", [f"town {k % 30}" for k in range(120)], NOISE, SORTED)
     variances = read(text, standardize=True).x.var(axis=0)
     assert (variances[:30].sum(), variances[30]) == pytest.approx((29 / 30, 1))
     np.testing.assert_allclose(read(text, standardize=True, categorical="town").x.var(axis=0), 1)
+    common = csv("town,a,y", [f"town {k % 12}" for k in range(120)], NOISE, SORTED)
+    np.testing.assert_allclose(read(common, standardize=True).x.var(axis=0), 1)
 
 
 @pytest.mark.parametrize(

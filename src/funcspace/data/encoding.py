@@ -18,6 +18,8 @@ from funcspace.data.table import Table, listed
 from funcspace.errors import InputError, shown
 from funcspace.runtime.memory import require_memory
 
+ROWS_PER_LEVEL = 10  # with fewer on average, a column's categories are too rare to learn one by one
+
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
@@ -194,8 +196,9 @@ def learn(
         columns, table.named, table.separator, notation, tuple(features), target, standardize
     )
     x, y = encoding.encoded({k: own.values for k, own in cells.items()}, table.notes)
-    # Standardised one by one, a column's many categories would drown the other columns.
-    shared = [len(own.levels) > FEW and own.position not in chosen for own in features]
+    # Standardised one by one, many rare categories are noise that drowns the other columns.
+    most = max(FEW, len(x) / ROWS_PER_LEVEL)
+    shared = [len(own.levels) > most and own.position not in chosen for own in features]
     table.notes += _summary(features, shared, standardize)
     if standardize is not True:
         return encoding, x, y
@@ -233,7 +236,7 @@ def _summary(features: list[Feature], shared: list[bool], standardize: bool | st
     )
     if many := [repr(own.name) for own in itertools.compress(features, shared)]:
         notes.append(
-            f"The many categories of {listed(many)} are only centred, to weigh as one feature."
+            f"The rare categories of {listed(many)} are only centred, to weigh as one feature."
         )
     return notes
 

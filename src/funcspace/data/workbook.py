@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from funcspace.data.grid import TOP, from_grid
-from funcspace.data.numbers import LIKE_1_234
 from funcspace.data.options import Layout
 from funcspace.data.table import Table, as_text, key
 from funcspace.errors import InputError, shown, suggestion
@@ -38,7 +37,7 @@ def from_workbook(name: str, path: Path, layout: Layout) -> Table:
     if len(sheets) > 1:
         others = "" if layout.sheet is not None else f" of {shown(sheets)}; choose with --sheet"
         name = f"{name} (sheet {chosen!r}{others})"
-    return from_grid(name, ([_text(cell) for cell in row] for row in grid), layout)
+    return from_grid(name, (list(map(_text, row)) for row in grid), layout)
 
 
 def _named(name: str, sheets: list[str], wanted: str) -> str:
@@ -50,9 +49,11 @@ def _named(name: str, sheets: list[str], wanted: str) -> str:
 
 def _text(cell: Any) -> str:
     """Write a typed cell so that it reads back as itself, whatever the text cells are like."""
+    if type(cell) is float:
+        text = repr(cell).removesuffix(".0")
+        return text + "0" if text[-4:-3] == "." else text  # 1.2500 cannot be 1,250
     if isinstance(cell, str):
         return cell.replace("\0", "")
     if isinstance(cell, datetime.timedelta):
-        cell = cell.total_seconds()
-    text = as_text(getattr(cell, "value", cell))  # an error cell's value is its name, as #N/A
-    return text + "0" if LIKE_1_234.fullmatch(text) else text
+        return _text(cell.total_seconds())
+    return as_text(getattr(cell, "value", cell))  # an error cell's value is its name, as #N/A
