@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import funcspace as fs
-from funcspace.data import mnist
+from funcspace.data.formats import mnist
 
 FRAME = pd.DataFrame(
     {"a": [1.234, 2.0, -3.5], "kind": ["u", "v", "u"], "ok": [True, False, True], "y": [0, 1, 1]}

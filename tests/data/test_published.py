@@ -345,8 +345,10 @@ def test_arff(read):
         "remark=c": [0, 1, 1],
     }
     assert data.y.tolist() == [-1, 1, -1]
-    with pytest.raises(fs.InputError, match=r"as ARFF.*line 10"):
+    with pytest.raises(fs.InputError, match=r"row 10, column 'code': '3' is not a declared"):
         read(ARFF.replace("1.5, 2", "1.5, 3"))
+    with pytest.raises(fs.InputError, match=r"as ARFF: in row 10, .* 5 values"):
+        read(ARFF.replace("1.5, 2", "1,5, 2"))
 
 
 def test_libsvm(read):

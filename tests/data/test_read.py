@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import funcspace as fs
-from funcspace.data.numbers import number
+from funcspace.data.cells.numbers import number
 
 CLEAN = """\
 sepal length,weight,colour,species

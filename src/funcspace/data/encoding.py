@@ -7,18 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from funcspace.data.cells import Cells, Reader
-from funcspace.data.examples import with_targets
-from funcspace.data.features import Feature, missing_rows
-from funcspace.data.formats import load
-from funcspace.data.guess.kinds import FEW
+from funcspace.data.cells.missing import missing_rows
+from funcspace.data.cells.reader import Reader
+from funcspace.data.features import UNKNOWN, Feature
+from funcspace.data.formats.load import Source, load
 from funcspace.data.options import Layout, Notation
-from funcspace.data.scaling import ROUNDING, SINGLE_ROUNDING, Scaling, standardize_rows
-from funcspace.data.table import Table, listed
+from funcspace.data.scaling import EXACT_INTEGERS, Scaling, standardize_rows
+from funcspace.data.table import MAX_NAMES, Table, listed, rows_in_words
 from funcspace.errors import InputError, shown
 from funcspace.runtime.memory import require_memory
-
-ROWS_PER_LEVEL = 10  # with fewer on average, a column's categories are too rare to learn one by one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Encoding:
         """Return the name of each feature."""
         return [name for feature in self.features for name in feature.names()]
 
-    def transform(self, source: Any) -> np.ndarray:
+    def transform(self, source: Source) -> np.ndarray:
         """Return the features of every row of a file, data frame or array. Targets are not read."""
         return self.read(self.load(source), with_target=False)[0]
 
@@ -68,57 +65,57 @@ class Encoding:
                 fields["separator"],
                 Notation(**notation | {"missing": tuple(notation["missing"])}),
                 tuple(map(Feature.from_dict, fields["features"])),
-                target and Feature.from_dict(target),
+                Feature.from_dict(target) if target else None,
                 fields["standardize"],
-                scaling and Scaling(**{name: tuple(part) for name, part in scaling.items()}),
+                Scaling.from_dict(scaling) if scaling else None,
             )
         except (KeyError, TypeError, AttributeError) as cause:
             raise InputError(f"This is not what Encoding.to_dict returns: {cause!r}.") from None
 
-    def load(self, source: Any, given: Layout | None = None) -> Table:
+    def load(self, source: Source, given: Layout | None = None) -> Table:
         """Find the table in a source of later rows, with the options given for the first."""
-        given, wanted = given or Layout(), [*self.features, *filter(None, [self.target])]
+        given = given or Layout()
+        wanted = [*self.features, self.target] if self.target else self.features
         layout = Layout(
-            given.encoding,
-            header=given.header and True,
-            names=tuple(own.name for own in wanted if own.name and self.named),
-            usual_separator=self.separator,
-            usually_bare=not self.named,
+            encoding=given.encoding,
+            header=None if given.header is None else bool(given.header),
+            names=tuple(column.name for column in wanted if column.name) if self.named else (),
+            training_separator=self.separator,
+            training_had_no_header=not self.named,
         )
-        return load(source, self.target and self.target.name, layout)
+        return load(source, self.target.name if self.target else None, layout)
 
-    def read(self, table: Table, *, with_target: bool = True) -> tuple[np.ndarray, Any]:
-        """Return the features and any targets of later rows. The table gets the notes."""
-        table, places = self._matched(table)
+    def read(
+        self, table: Table, *, with_target: bool = True
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the features and any targets of every later row. The table gets the notes."""
+        if table.sparse:
+            table = _with_zeros(table, [feature.name for feature in self.features])
+        places = self._places(table)
         wanted = list(self.features)
-        if with_target and self.target and (label := places.get(self.target.position)) is not None:
-            absent = Reader(table, self.notation).gaps(
-                label, self.target.format, self.target.levels
-            )
-            if not absent.all():  # an empty column only awaits the predictions
-                table = with_targets(table, absent)
-                wanted.append(self.target)
-        reader, values = Reader(table, self.notation), {}
-        for own in wanted:
-            k = places[own.position]
-            values[own.position] = cells = reader.read(k, own.format, own.levels).values
-            if (size := cells[:1].size) != (own.block or 1):
-                table.complain(
-                    [0], k, f"it holds {size} value(s), but {own.block or 1} in training."
-                )
+        if with_target and self.target and self.target.position in places:
+            wanted.append(self.target)
+        reader = Reader(table, self.notation)
+        values = {}
+        for column in wanted:
+            k = places[column.position]
+            cells = reader.read(k, column.format, column.levels).values
+            size, expected = cells[:1].size, column.block or 1
+            if size != expected:
+                table.complain([0], k, f"it holds {size} value(s), but {expected} in training.")
+            values[column.position] = cells
         table.check()
-        return self.encoded(values, table.notes)
+        x, y = self.encoded(values, table.notes)
+        if isinstance(y, np.ma.MaskedArray):
+            rows = rows_in_words(table.row_numbers()[missing_rows(values[wanted[-1].position])])
+            table.notes.append(f"With no target, these are predicted but not scored: {rows}.")
+        return x, y
 
-    def encoded(self, values: Mapping[int, np.ndarray], notes: list[str]) -> tuple[np.ndarray, Any]:
+    def encoded(
+        self, values: Mapping[int, np.ndarray], notes: list[str]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the features and any targets, from the cells of each position."""
-        rows = len(values[self.features[0].position])
-        edges = [0, *itertools.accumulate(len(own.names()) for own in self.features)]
-        require_memory(
-            8 * rows * edges[-1], "The table of features", lambda _: "Use --rows or --ignore."
-        )
-        x = np.empty((rows, edges[-1]))
-        for own, (start, stop) in zip(self.features, itertools.pairwise(edges), strict=True):
-            own.encode(values[own.position], x[:, start:stop])
+        x = self._matrix(values)
         notes += self._remarks(values)
         if self.standardize == "rows":
             standardize_rows(x)
@@ -126,119 +123,98 @@ class Encoding:
             self.scaling.apply(x)
         if self.target is None or self.target.position not in values:
             return x, None
-        return x, _target_values(self.target, values[self.target.position])
+        return x, _targets(self.target, values[self.target.position])
+
+    def _matrix(self, values: Mapping[int, np.ndarray]) -> np.ndarray:
+        rows = len(values[self.features[0].position])
+        edges = [0, *itertools.accumulate(len(feature.names()) for feature in self.features)]
+        size = 8 * rows * edges[-1]
+        require_memory(size, "The table of features", lambda _: "Use --rows or --ignore.")
+        x = np.empty((rows, edges[-1]))
+        for feature, (start, stop) in zip(self.features, itertools.pairwise(edges), strict=True):
+            feature.encode(values[feature.position], x[:, start:stop])
+        return x
 
     def _remarks(self, values: Mapping[int, np.ndarray]) -> list[str]:
         """Return notes on the cells that are missing, or are no category of the training rows."""
         notes, filled = [], []
-        for own in self.features:
-            cells = values[own.position]
-            absent = missing_rows(cells)
-            if absent.any():
-                filled.append(f"{own.name!r} ({absent.sum():,})")
-            if own.levels and (unseen := (own.codes(cells) < 0) & ~absent).any():
-                words = shown(sorted(set(cells[unseen])))
-                notes.append(f"{own.name!r} has no feature for {words}: those match no category.")
+        for feature in self.features:
+            cells = values[feature.position]
+            if absent := np.count_nonzero(missing_rows(cells)):
+                filled.append(f"{feature.name!r} ({absent:,})")
+            if feature.levels:
+                words = np.array(sorted(set(cells.tolist()) - {""}), dtype=object)
+                if unseen := words[feature.codes(words) == UNKNOWN].tolist():
+                    notes.append(
+                        f"{feature.name!r} has no feature for {shown(unseen)}: those match no "
+                        "category."
+                    )
         if filled:
             notes.append(
-                f"Filled the missing cells of {listed(filled, 30)}: a number gets the training "
-                "rows' median, and a word no category. A feature marks each column's gaps, if it "
-                "has any in the training rows."
+                f"Filled the missing cells of {listed(filled, MAX_NAMES)}: a number gets the "
+                "training rows' median, and a word no category. A feature marks each column's "
+                "gaps, if it has any in the training rows."
             )
         return notes
 
-    def _matched(self, table: Table) -> tuple[Table, dict[int, int]]:
+    def _places(self, table: Table) -> dict[int, int]:
         """Return where a later table has each training position: by name, or else by order."""
-        used = [own.position for own in self.features]
-        label = [self.target.position] if self.target else []
-        every = list(range(len(self.columns)))
         if tuple(table.names) == self.columns:
-            return table, {k: k for k in every}
-        lacking = [self.columns[k] for k in used if not table.matches(self.columns[k])]
+            return {k: k for k in range(len(self.columns))}
+        used = [feature.position for feature in self.features]
+        target = [self.target.position] if self.target else []
+        lacking = [repr(self.columns[k]) for k in used if not table.matches(self.columns[k])]
         if not table.named or (lacking and not self.named):
-            for order in (every, used, [k for k in every if k not in label], sorted(used + label)):
-                if len(order) == len(table.names):
-                    return table, {k: place for place, k in enumerate(order)}
-            raise InputError(
-                f"{table.source} has {len(table.names)} column(s), and no names to match. It "
-                f"needs the training rows' {len(every)}, with or without the target."
-            )
+            return self._places_by_order(table, used, target)
         if lacking:
-            if not table.sparse:
-                raise InputError(
-                    f"The test rows in {table.source} lack {listed(map(repr, lacking))}."
-                )
-            columns = table.columns + [np.zeros(len(table))] * len(lacking)
-            table = dataclasses.replace(table, names=table.names + lacking, columns=columns)
-        found = [k for k in used + label if table.matches(self.columns[k])]
-        return table, {k: table.find(self.columns[k], "testing") for k in found}
+            raise InputError(f"The test rows in {table.source} lack {listed(lacking)}.")
+        found = [k for k in used + target if table.matches(self.columns[k])]
+        return {k: table.find(self.columns[k], "testing") for k in found}
+
+    def _places_by_order(self, table: Table, used: list[int], target: list[int]) -> dict[int, int]:
+        """Tell from their count whether columns are all or those used, with the target or not."""
+        every = list(range(len(self.columns)))
+        all_but_target = [k for k in every if k not in target]
+        for order in (every, all_but_target, used, sorted(used + target)):
+            if len(order) == len(table.names):
+                return {k: place for place, k in enumerate(order)}
+        raise InputError(
+            f"{table.source} has {len(table.names)} column(s), and no names to match. It "
+            f"needs the training rows' {len(every)}, with or without the target."
+        )
 
 
-def learn(
-    table: Table,
-    cells: Mapping[int, Cells],
-    label: int | None,
-    notation: Notation,
-    standardize: bool | str,
-    chosen: set[int],
-) -> tuple[Encoding, np.ndarray, Any]:
-    """Return the encoding of some columns' training cells, with their features and targets.
-
-    Args:
-        chosen: The columns that the user named as categorical.
-    """
-    features = [Feature.learned(table.names[k], k, own) for k, own in cells.items() if k != label]
-    target = (
-        None if label is None else Feature.learned(table.names[label], label, cells[label], None)
-    )
-    columns = tuple(table.names)
-    encoding = Encoding(
-        columns, table.named, table.separator, notation, tuple(features), target, standardize
-    )
-    x, y = encoding.encoded({k: own.values for k, own in cells.items()}, table.notes)
-    # Standardised one by one, many rare categories are noise that drowns the other columns.
-    most = max(FEW, len(x) / ROWS_PER_LEVEL)
-    shared = [len(own.levels) > most and own.position not in chosen for own in features]
-    table.notes += _summary(features, shared, standardize)
-    if standardize is not True:
-        return encoding, x, y
-    widths = [len(own.names()) for own in features]
-    single = [cells[own.position].values.dtype == np.float32 for own in features]
-    rounding = np.repeat(np.where(single, SINGLE_ROUNDING, ROUNDING), widths)
-    scaling = Scaling.standardize(x, rounding, np.repeat(shared, widths))
-    return dataclasses.replace(encoding, scaling=scaling), x, y
+def _with_zeros(table: Table, names: list[str]) -> Table:
+    """Add to a sparse table the columns that it never mentions."""
+    lacking = [name for name in names if not table.matches(name)]
+    zeros = [np.zeros(len(table))] * len(lacking)
+    return dataclasses.replace(table, names=table.names + lacking, columns=table.columns + zeros)
 
 
-def _target_values(target: Feature, values: np.ndarray) -> np.ndarray:
-    """Return a target in one form for every format: strings, booleans, int64 or float64."""
+def _targets(target: Feature, values: np.ndarray) -> np.ndarray | None:
+    """Return targets with the missing ones masked, or None if all are missing."""
+    absent = missing_rows(values)
+    if absent.all():
+        return None
+    present = _in_one_form(target, values[~absent])
+    if not absent.any():
+        return present
+    y = np.ma.masked_array(np.zeros(values.shape, present.dtype), mask=True)
+    y[~absent] = present
+    return y
+
+
+def _in_one_form(target: Feature, values: np.ndarray) -> np.ndarray:
+    """Return targets alike for every format: strings, booleans, int64 or float64."""
     if target.format.kind == "category":  # in the training rows' spelling
         codes = target.codes(values)
-        return np.where(codes < 0, values, np.array(target.levels, dtype=object)[codes]).astype(str)
+        levels = np.array(target.levels, dtype=object)
+        return np.where(codes == UNKNOWN, values, levels[codes]).astype(str)
     if target.format.kind == "boolean":
         return values.astype(bool)
     values = values.astype(float)
-    whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
+    whole = np.array_equal(values, values.round()) and np.abs(values).max() < EXACT_INTEGERS
     return values.astype(np.int64) if whole else values
-
-
-def _summary(features: list[Feature], shared: list[bool], standardize: bool | str) -> list[str]:
-    notes = []
-    if words := [f"{own.name!r} {shown(list(own.levels))}" for own in features if own.levels]:
-        notes.append(f"Encoded as categories: {listed(words)}.")
-    if times := [repr(own.name) for own in features if own.format.kind == "date"]:
-        notes.append(f"Encoded as dates, by their time and its cycles: {listed(times)}.")
-    if standardize == "rows":
-        return [*notes, "Each row is standardised to mean 0 and variance 1 over its own entries."]
-    if not standardize:
-        return [*notes, "The features are not standardised."]
-    notes.append(
-        "Each feature is standardised to mean 0 and variance 1, from the training rows alone."
-    )
-    if many := [repr(own.name) for own in itertools.compress(features, shared)]:
-        notes.append(
-            f"The rare categories of {listed(many)} are only centred, to weigh as one feature."
-        )
-    return notes
 
 
 def _plain(value: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from funcspace import checks
-from funcspace.data.table import Name, as_name, as_text, is_position, key
+from funcspace.data.spelling import as_name, as_text, key
+from funcspace.data.table import Name, Table, is_position
 from funcspace.errors import InputError, shown
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
@@ -21,8 +22,8 @@ class Layout:
     Attributes:
         encoding, sheet, separator, header, skip: As in `read_data`.
         names: Columns that the table should have. They help to find its sheet and header.
-        usual_separator: For test rows, that of the training rows.
-        usually_bare: For test rows, whether the training rows had no header.
+        training_separator: For test rows, that of the training rows.
+        training_had_no_header: For test rows, whether the training rows had no header.
     """
 
     encoding: str | None = None
@@ -31,8 +32,8 @@ class Layout:
     header: bool | int | None = None
     skip: frozenset[int] = frozenset()
     names: tuple[str, ...] = ()
-    usual_separator: str | None = None
-    usually_bare: bool = False
+    training_separator: str | None = None
+    training_had_no_header: bool = False
 
     @functools.cached_property
     def _keys(self) -> dict[str, str]:
@@ -40,8 +41,10 @@ class Layout:
 
     def names_in(self, row: list[str]) -> int:
         """Return how many of the names a row has, leaving out any that may be a position."""
-        found = {self._keys.get(key(as_name(cell))) for cell in row} if self.names else set()
-        return sum(name is not None and not is_position(name, len(row)) for name in found)
+        if not self.names:
+            return 0
+        found = {self._keys.get(key(as_name(cell))) for cell in set(row)}
+        return len([name for name in found if name and not is_position(name, len(row))])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +56,38 @@ class Notation:
     missing: tuple[str, ...] = ()
 
 
+@dataclasses.dataclass(frozen=True)
+class Roles:
+    """The positions of the columns that the user named. `kept` includes the categorical ones."""
+
+    target: int | None
+    ignored: set[int]
+    kept: set[int]
+    categorical: set[int]
+
+
+def checked_roles(
+    table: Table,
+    target: int | None,
+    ignore: Name | Iterable[Name],
+    keep: Name | Iterable[Name],
+    categorical: Name | Iterable[Name],
+) -> Roles:
+    ignored = {table.find(name, "ignore") for name in several(ignore)}
+    kept = {table.find(name, "keep") for name in several(keep)}
+    literal = {table.find(name, "categorical") for name in several(categorical)}
+    if target in ignored or ignored & kept:
+        raise InputError("A column that is the target, or is kept, cannot also be ignored.")
+    return Roles(target, ignored, kept | literal, literal)
+
+
 def checked_layout(
-    target: object, encoding: str | None, sheet: Name | None, separator: Any, header: Any, skip: Any
+    target: object,
+    encoding: str | None,
+    sheet: Name | None,
+    separator: str | None,
+    header: bool | int | None,
+    skip: int | Iterable[int],
 ) -> Layout:
     if separator is not None:
         separator = SEPARATORS.get(str(separator).lower(), separator)
@@ -71,7 +104,9 @@ def checked_layout(
     return Layout(encoding, sheet, separator, header, rows, names)
 
 
-def checked_notation(decimal: str | None, date_format: Any, missing: Any) -> Notation:
+def checked_notation(
+    decimal: str | None, date_format: str | None, missing: str | float | Iterable[str | float]
+) -> Notation:
     if decimal is not None:
         checks.choice("decimal", decimal, (".", ","))
     if date_format is not None and not (isinstance(date_format, str) and "%" in date_format):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from funcspace import checks
-from funcspace.data.cells import Format
-from funcspace.data.encoding import Encoding, learn
+from funcspace.data.encoding import Encoding
 from funcspace.data.examples import examples, training_cells
-from funcspace.data.formats import load
-from funcspace.data.options import checked_layout, checked_notation, several
+from funcspace.data.formats.load import Source, load
+from funcspace.data.learning import learn
+from funcspace.data.options import checked_layout, checked_notation, checked_roles
 from funcspace.data.table import Name, Table
 from funcspace.data.targets import Targets
 from funcspace.errors import InputError
@@ -26,6 +26,7 @@ class Data:
     Attributes:
         x, x_test: Features as float64, a row per example. `x_test` is None without test rows.
         y, y_test: Numbers, booleans or strings, as the file has them; None without a target.
+            `y_test` is a masked array if only some test rows have a target.
         features: The name of each column of x.
         notes: What was skipped, filled, encoded and rescaled.
         encoding: The rules that made x, for later rows: `data.encoding.transform("new.csv")`.
@@ -79,15 +80,15 @@ class Data:
 
 
 def _count(items: Sized, noun: str) -> str:
-    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
+    return f"{len(items):,} {noun}{'' if len(items) == 1 else 's'}"
 
 
 def read_data(
-    path: Any,
+    path: Source,
     target: Name | os.PathLike[str] | None = None,
     standardize: bool | str = True,
     *,
-    test: Any = None,
+    test: Source | None = None,
     holdout: float | None = None,
     rows: int | None = None,
     ignore: Name | Iterable[Name] = (),
@@ -131,42 +132,38 @@ def read_data(
     layout = checked_layout(target, encoding, sheet, separator, header, skip)
     notation = checked_notation(decimal, date_format, missing)
     table = load(path, target, layout)
-    standardize = False if table.spins else standardize
-    label = _target_column(table, target)
-    ignored, kept, chosen = (
-        {table.find(name, role) for name in several(names)}
-        for role, names in (("ignore", ignore), ("keep", keep), ("categorical", categorical))
-    )
-    if label in ignored or ignored & kept:
-        raise InputError("A column that is the target, or is kept, cannot also be ignored.")
-    formats = {
-        k: Format("category", literal=True) if k in chosen else Format()
-        for k in range(len(table.names))
-        if k not in ignored
-    }
-    table, cells = examples(table, formats, label, kept | chosen, notation)
+    if table.spins:
+        standardize = False
+    roles = checked_roles(table, _target_column(table, target), ignore, keep, categorical)
+    table, cells = examples(table, roles, notation)
     train, held = _split(table, rows, holdout, rng)
-    training = training_cells(table, cells, train, label)
-    rules, x, y = learn(table, training, label, notation, standardize, chosen)
+    training = training_cells(table, cells, train, roles.target)
+    rules, x, y = learn(table, training, roles, notation, standardize)
+
     x_test, y_test = None, None
     test_notes: list[str] = []
+    test_table = table.test if test is None else rules.load(test, layout)
     if holdout is not None:
         x_test, y_test = rules.encoded({k: cells[k].values[held] for k in training}, test_notes)
-    elif (other := table.test if test is None else rules.load(test, layout)) is not None:
-        (x_test, y_test), test_notes = rules.read(other), other.notes
+    elif test_table is not None:
+        x_test, y_test = rules.read(test_table)
+        test_notes = test_table.notes
     notes = table.notes + [f"In the test rows: {note}" for note in test_notes]
-    name = None if label is None else table.names[label]
+    name = rules.target.name if rules.target else None
     return Data(x, y, x_test, y_test, table.source, name, rules.names(), standardize, notes, rules)
 
 
 def _target_column(table: Table, target: Any) -> int | None:
     is_file = isinstance(target, str | os.PathLike) and os.path.isfile(target)
+    # IDX labels and a PLA output were chosen when the table was loaded.
     if target is None or (table.target and (is_file or table.spins)):
         target = table.target
     return None if target is None else table.find(target, "the target")
 
 
-def _split(table: Table, rows: int | None, holdout: float | None, rng: Seed) -> tuple[Any, Any]:
+def _split(
+    table: Table, rows: int | None, holdout: float | None, rng: Seed
+) -> tuple[np.ndarray | slice, np.ndarray | slice]:
     """Return the indices of the training rows and the held-out rows, each in the file's order."""
     if rows is None and holdout is None:
         return slice(None), slice(0)

@@ -1,13 +1,16 @@
 """Standardising features, at any scale."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
 EPSILON = float(np.finfo(float).eps)
 ROUNDING = 64 * EPSILON  # what a sum of many terms, or printing 15 digits, can lose
-SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)  # a few operations in float32
+RESIDUE_STEP = EPSILON / 256  # sums of numbers from 1/256 up are multiples of this
+EXACT_INTEGERS = 2**53  # float64 holds every integer below this
 
 
 def is_constant(
@@ -15,11 +18,10 @@ def is_constant(
 ) -> np.ndarray:
     """Tell whether values from `low` to `high` differ by rounding at most."""
     size = np.maximum(-low, high)
-    exact = (low % 1 == 0) & (high % 1 == 0) & (size < 2**53)  # whole numbers, such as timestamps
+    exact = (low % 1 == 0) & (high % 1 == 0) & (size < EXACT_INTEGERS)  # such as timestamps
     close = (high / 2 - low / 2 <= rounding * size / 2) & ~exact
     # What is left of 0.1 + 0.2 − 0.3 has few digits, unlike a quantity that is truly small.
-    step = EPSILON / 256
-    residue = (size < ROUNDING) & (low % step == 0) & (high % step == 0)
+    residue = (size < ROUNDING) & (low % RESIDUE_STEP == 0) & (high % RESIDUE_STEP == 0)
     return (low == high) | close | residue
 
 
@@ -44,14 +46,20 @@ class Scaling:
     ) -> Self:
         """Give each column mean 0 and variance 1 in place, and return the map that does it."""
         low, high = x.min(axis=0), x.max(axis=0)
-        unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
+        _, exponent = np.frexp(np.maximum(-low, high))
+        unit = np.ldexp(1.0, exponent - 1)
         x /= unit
         mean = x.mean(axis=0)
         x -= mean
-        spread = np.where(centre_only, 1.0, np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)))
+        variance = np.einsum("ij,ij->j", x, x) / len(x)
+        spread = np.where(centre_only, 1.0, np.sqrt(variance))
         spread[is_constant(low, high, rounding)] = 0
         x /= np.where(spread > 0, spread, np.inf)
         return cls(*(tuple(part.tolist()) for part in (unit, mean, spread)))
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, list[float]]) -> Self:
+        return cls(**{name: tuple(part) for name, part in fields.items()})
 
     def apply(self, x: np.ndarray) -> None:
         """Rescale later rows in place."""

@@ -5,18 +5,18 @@ import dataclasses
 import functools
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
+from funcspace.data.spelling import BLANKS, key, tidy
 from funcspace.errors import InputError, shown, suggestion
 
 Name = str | int
-BLANKS = " \t\r\n\xa0\u202f\u3000\u200b\ufeff\x1a"  # the last ends a file under DOS
 MAX_LISTED = 10  # rows or names in one line of a message
+MAX_NAMES = 30  # columns in a list from which the user picks
+MAX_NAME_LENGTH = 80  # characters; a whole line that was not split may pass for a name
 MAX_PROBLEMS = 50  # lines in one message
 
 
@@ -48,13 +48,14 @@ class Text:
 
     def stripped(self) -> list[str]:
         """Return the cells without the blanks around them."""
-        cells = self.tolist()
-        plain = all(part.isascii() for part in self._parts) and not self.holds(" \t\r\n")
-        return cells if plain else [cell.strip(BLANKS) for cell in cells]
+        if not self.holds(BLANKS):
+            return self.tolist()
+        return [cell.strip(BLANKS) for cell in self.tolist()]
 
     def holds(self, characters: str) -> bool:
         """Tell whether any cell has any of these characters."""
-        return any(character in part for part in self._parts for character in characters)
+        text = "".join(self._parts)
+        return any(character in text for character in characters)
 
     def __len__(self) -> int:
         return self._length
@@ -139,7 +140,8 @@ class Table:
             return int(name) % count
         near = suggestion(name, self.names)
         if not near.startswith("Did"):
-            near = f"Its columns are {listed([repr(own[:80]) for own in self.names], 30)}."
+            names = [repr(title[:MAX_NAME_LENGTH]) for title in self.names]
+            near = f"Its columns are {listed(names, MAX_NAMES)}."
         if self.separator is not None and (count == 1 or not self.named):
             near += " If the file was split wrongly, give --separator or --header."
         raise InputError(f"{self.source} has no column {shown(name)} for {role}. {near}")
@@ -147,7 +149,7 @@ class Table:
     def complain(self, rows: np.ndarray | Sequence[int], column: int, problem: str) -> None:
         """Record a problem with a cell, and with any like it in later rows."""
         first, *rest = self.row_numbers()[rows].tolist()
-        origin = " (counting from 0)" * (self.lines is None)
+        origin = " (counting from 0)" if self.lines is None else ""
         also = f" (Also in {rows_in_words(rest)}.)" if rest else ""
         name = shown(self.names[column])
         self.problems.append(f"row {first}{origin}, column {name}: {problem}{also}")
@@ -157,10 +159,10 @@ class Table:
         if len(self.problems) == 1:
             raise InputError(f"{self.source}, {self.problems[0]}")
         if self.problems:
-            lines = "".join(f"\n- {problem}" for problem in self.problems[:MAX_PROBLEMS])
-            first = f", of which these are the first {MAX_PROBLEMS}"
-            first = first if len(self.problems) > MAX_PROBLEMS else ""
-            raise InputError(f"{self.source} has {len(self.problems)} problems{first}:{lines}")
+            heading = f"{self.source} has {len(self.problems)} problems"
+            if len(self.problems) > MAX_PROBLEMS:
+                heading += f", of which these are the first {MAX_PROBLEMS}"
+            raise InputError("\n- ".join([f"{heading}:", *self.problems[:MAX_PROBLEMS]]))
 
 
 def is_position(name: object, count: int) -> bool:
@@ -176,41 +178,4 @@ def listed(items: Iterable[object], limit: int = MAX_LISTED) -> str:
 
 
 def rows_in_words(numbers: np.ndarray | Sequence[int]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"
-
-
-_INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
-
-
-def tidy(text: str) -> str:
-    """Return a cell with one spelling of its accents and spaces, and no spaces around it."""
-    if not text.isascii() or "\0" in text:
-        text = _INVISIBLE.sub("", unicodedata.normalize("NFC", text))
-    return " ".join(text.split())
-
-
-def as_name(cell: str) -> str:
-    return tidy(cell).removeprefix("# ")  # numpy.savetxt writes "# a,b"
-
-
-def key(name: str) -> str:
-    """Return what is left of a name without its letter case and its separators.
-
-    A hyphen with no letter before it may be a minus sign, and stays: -1 is not 1.
-    """
-    return re.sub(r"^#(?=.)|[\s_]|(?<=[^\W\d])-|-(?!\d)", "", folded(tidy(name)))
-
-
-def folded(word: str) -> str:
-    """Return what the spellings of one label share: "Red", "red" and "red.", or "3" and "3.0"."""
-    word = unicodedata.normalize("NFKC", word).casefold()
-    return re.sub(r"^(-?\d+)\.0$", r"\1", word).removesuffix(".")
-
-
-def as_text(cell: Any) -> str:
-    """Return a cell as a label: a spreadsheet's 3.0 is "3", and a missing cell is empty."""
-    if isinstance(cell, float):
-        return "" if cell != cell else repr(float(cell)).removesuffix(".0")
-    if isinstance(cell, bytes):
-        return tidy(cell.decode(errors="backslashreplace"))
-    return "" if cell is None else tidy(str(cell))
+    return f"{'rows' if len(numbers) > 1 else 'row'} {listed(numbers)}"

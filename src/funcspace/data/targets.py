@@ -12,7 +12,11 @@ from funcspace.errors import InputError, shown
 
 TASKS = ("auto", "classification", "regression")
 MAX_CLASSES = 5000
-MAX_NUMBERED_CLASSES = 26
+MAX_NUMBERED_CLASSES = 26  # the letters
+ROWS_PER_CLASS = 3  # a number that comes less often is no label
+MAX_CODES = 10  # classes whose numbers are arbitrary, such as 10, 20 and 99
+ROWS_PER_CODE = 10  # so many show that those numbers come about equally often
+BALANCE = 3  # how many times as often the commonest of them may come as the rarest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,13 +87,26 @@ def looks_like_classes(numbers: np.ndarray) -> bool:
     levels, counts = np.unique(numbers.astype(float), return_counts=True)
     if len(levels) == 2:
         return True
-    if not 2 < len(levels) <= min(MAX_NUMBERED_CLASSES, len(numbers) // 3) or (levels % 1).any():
+    most = min(MAX_NUMBERED_CLASSES, len(numbers) // ROWS_PER_CLASS)
+    if not 2 < len(levels) <= most or (levels % 1).any():
         return False
-    # Counts and ratings thin out towards their ends, and codes do not.
-    run = len(levels) if counts.min() < 3 else 2 * len(levels) - 1  # some codes may be unused
-    numbered = abs(levels[0]) <= 1 and levels[-1] < levels[0] + run
-    balanced = len(levels) <= 10 and counts.min() >= max(6, counts.max() / 10)
-    return bool(numbered or balanced)
+    numbered = abs(levels[0]) <= 1
+    unused = float(levels[-1]) - float(levels[0]) + 1 - len(levels)
+    if unused == 0:
+        return bool(numbered)
+    # Counts thin out before their gaps, and measurements are not equally common.
+    if numbered and unused < len(levels) and counts.min() >= ROWS_PER_CLASS:
+        return True
+    balanced = counts.min() >= max(ROWS_PER_CODE, counts.max() / BALANCE)
+    return bool(balanced) and len(levels) <= MAX_CODES
+
+
+def with_known_targets(rows: np.ndarray, y: Any) -> tuple[np.ndarray, Any]:
+    """Return test rows, or their predictions, and y, without those whose target is masked."""
+    if not np.ma.is_masked(y) or len(y) != len(rows):
+        return rows, y
+    known = ~y.mask.reshape(len(y), -1).any(axis=1)
+    return rows[known], y.data[known]
 
 
 def _labels(y: Any) -> np.ndarray:

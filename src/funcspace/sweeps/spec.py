@@ -25,7 +25,7 @@ MAX_POINTS = 250_000
 SECTIONS = ("machine", "arguments", "data")
 TABLES = ("x", "x2", "x_test", "y", "y_test")
 _TOP_KEYS = ["question", "seed", *SECTIONS]
-_COLUMN_LISTS = ("ignore", "categorical")
+_COLUMN_LISTS = ("ignore", "keep", "categorical", "missing", "skip")
 
 
 class Fixed(NamedTuple):

@@ -4,29 +4,32 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcspace.data.arff import from_arff, is_arff
-from funcspace.data.frames import from_array, from_arrays, from_frame, from_parquet
-from funcspace.data.idx import labels_beside, read_idx
-from funcspace.data.libsvm import from_libsvm, is_libsvm
-from funcspace.data.mnist import mnist_files
+from funcspace.data.formats.arff import from_arff, is_arff
+from funcspace.data.formats.frames import from_array, from_arrays, from_frame, from_parquet
+from funcspace.data.formats.idx import labels_beside, read_idx
+from funcspace.data.formats.libsvm import from_libsvm, is_libsvm
+from funcspace.data.formats.mnist import mnist_files
+from funcspace.data.formats.pla import from_pla, is_pla
+from funcspace.data.formats.text import from_lines, read_lines
+from funcspace.data.formats.workbook import from_workbook
 from funcspace.data.options import Layout
-from funcspace.data.pla import from_pla, is_pla
 from funcspace.data.table import Table, rows_in_words
-from funcspace.data.text import from_lines, read_lines
-from funcspace.data.workbook import from_workbook
 from funcspace.errors import InputError, shown
 from funcspace.runtime.memory import require_memory
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".gz", ".zip", ".bz2", ".xz", ".json", ".pkl", ".h5", ".mat", ".feather", ".pdf")
+MAX_REASON = 200  # characters of a library's message, which may quote the file
 TEXT_GROWTH = 10  # bytes of memory for a byte of text: its lines, its columns and their numbers
 
+Source: TypeAlias = Any  # a file's name, an array, a dict of columns, or any library's data frame
 
-def load(source: Any, target: Any, layout: Layout) -> Table:
+
+def load(source: Source, target: Any, layout: Layout) -> Table:
     """Read a table. The target chooses an IDX file's labels, or a PLA file's output."""
     table = _from_source(source, target, layout)
     if layout.skip:
@@ -38,9 +41,11 @@ def load(source: Any, target: Any, layout: Layout) -> Table:
     return table
 
 
-def _from_source(source: Any, target: Any, layout: Layout) -> Table:
-    if isinstance(source, np.ndarray | list):
-        return from_array("The array", np.asanyarray(source, getattr(source, "dtype", object)))
+def _from_source(source: Source, target: Any, layout: Layout) -> Table:
+    if isinstance(source, list):
+        source = np.array(source, dtype=object)
+    if isinstance(source, np.ndarray):
+        return from_array("The array", source)
     if isinstance(source, Mapping):
         return from_arrays("The table", dict(source))
     if hasattr(source, "columns"):
@@ -72,8 +77,9 @@ def _from_file(name: str, path: Path, target: Any, layout: Layout) -> Table:
     if ending in (".npy", ".npz"):
         with _explained(name, "a NumPy file of plain arrays"), path.open("rb") as file:
             stored = np.load(file)
-            stored = stored if isinstance(stored, np.ndarray) else dict(stored)
-        return from_arrays(name, stored) if isinstance(stored, dict) else from_array(name, stored)
+            if isinstance(stored, np.ndarray):
+                return from_array(name, stored)
+            return from_arrays(name, dict(stored))
     if path.name.lower().removesuffix(".gz").endswith(("ubyte", ".idx", "idx1", "idx2", "idx3")):
         named = isinstance(target, str | os.PathLike) and os.path.isfile(target)
         return _from_idx(name, path, Path(target) if named else labels_beside(path))
@@ -91,8 +97,7 @@ def _from_text(name: str, path: Path, target: Any, layout: Layout) -> Table:
     with _explained(name, "text"):
         lines = read_lines(name, path, layout.encoding)
     if path.suffix.lower() == ".arff" or is_arff(lines):
-        with _explained(name, "ARFF"):
-            return from_arff(name, lines)
+        return from_arff(name, lines)
     if path.suffix.lower() == ".pla" or is_pla(lines):
         return from_pla(name, lines, target)
     if layout.separator is None and is_libsvm(lines):
@@ -113,7 +118,7 @@ def _explained(name: str, form: str) -> Iterator[None]:
             f"Cannot decode {name} ({cause}). Name its encoding, as in --encoding utf-8."
         ) from None
     except Exception as cause:
-        reason = str(cause)[:200].rstrip(".") or type(cause).__name__
+        reason = str(cause)[:MAX_REASON].rstrip(".") or type(cause).__name__
         raise InputError(f"Cannot read {name} as {form}: {reason}.") from None
 
 

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from funcspace.data.table import Column, Table, Text, as_text
+from funcspace.data.spelling import as_text
+from funcspace.data.table import Column, Table, Text
 from funcspace.errors import InputError, shown
+
+_CATEGORICAL_TYPES = ("categor", "enum", "dictionary")  # as pandas, Polars and Arrow print them
 
 
 def from_parquet(name: str, path: Path) -> Table:
@@ -21,14 +24,14 @@ def from_parquet(name: str, path: Path) -> Table:
     with parquet.ParquetFile(path) as file:
         stored = file.read()
     metadata = stored.schema.pandas_metadata or {}
-    for own in metadata.get("columns", []):  # Parquet itself keeps only categories of strings
-        if own["pandas_type"] == "categorical":
-            k = stored.column_names.index(own["field_name"])
-            stored = stored.set_column(k, own["field_name"], stored[k].dictionary_encode())
-    index = metadata.get("index_columns", [])
-    index = [own for own in index if isinstance(own, str)]  # a range is not stored as a column
-    named = {own: stored[own] for own in index if not own.startswith("__index_level")}
-    return from_frame(name, stored.drop_columns(index), named)
+    for field in metadata.get("columns", []):  # Parquet itself keeps only categories of strings
+        if field["pandas_type"] == "categorical":
+            k = stored.column_names.index(field["field_name"])
+            stored = stored.set_column(k, field["field_name"], stored[k].dictionary_encode())
+    # An index that is a range is described, and not stored as a column.
+    levels = [level for level in metadata.get("index_columns", []) if isinstance(level, str)]
+    index = {level: stored[level] for level in levels if not level.startswith("__index_level")}
+    return from_frame(name, stored.drop_columns(levels), index)
 
 
 def from_frame(name: str, frame: Any, index: dict[str, Any] | None = None) -> Table:
@@ -39,17 +42,28 @@ def from_frame(name: str, frame: Any, index: dict[str, Any] | None = None) -> Ta
     if len(set(names)) < len(names):
         raise InputError(f"{name} repeats a column's name in {shown(names)}. Rename one.")
     if index is None:
-        levels = getattr(getattr(frame, "index", None), "names", [])
-        index = {own: frame.index.get_level_values(own) for own in levels if own is not None}
-    index = {own: values for own, values in index.items() if own not in names}
-    columns = [column(values) for values in (*(frame[own] for own in names), *index.values())]
-    if not all(isinstance(own, Text) for own in columns):
-        for own in columns:  # digits that the frame holds as text, beside numbers, are codes
-            if isinstance(own, Text) and "".join(own.tolist()).isdigit():
-                own.categorical = True
+        index = _named_index(frame)
+    index = {level: values for level, values in index.items() if level not in names}
+    columns = [column(frame[title]) for title in names]
+    columns += map(column, index.values())
+    _mark_codes(columns)
+    titles = [as_text(title) for title in (*names, *index)]
     named = names != list(range(len(names)))
-    titles = [as_text(own) for own in (*names, *index)]
     return Table(name, titles, columns, named=named, index_columns=len(index))
+
+
+def _named_index(frame: Any) -> dict[str, Any]:
+    levels = getattr(getattr(frame, "index", None), "names", [])
+    return {level: frame.index.get_level_values(level) for level in levels if level is not None}
+
+
+def _mark_codes(columns: list[Column]) -> None:
+    """Take digits that a frame holds as text, beside typed columns, for categories."""
+    texts = [values for values in columns if isinstance(values, Text)]
+    if len(texts) < len(columns):
+        for text in texts:
+            if "".join(text.tolist()).isdigit():
+                text.categorical = True
 
 
 def from_array(name: str, array: np.ndarray) -> Table:
@@ -67,23 +81,19 @@ def from_array(name: str, array: np.ndarray) -> Table:
 def from_arrays(name: str, arrays: dict[Any, Any]) -> Table:
     """Take arrays as columns. Those named like x_test and y_test are the test rows."""
     columns = {as_text(label): column(array) for label, array in arrays.items()}
-    test = {_bare(label): own for label, own in columns.items() if _part(label) == "test"}
-    if not any(getattr(own, "ndim", 1) > 1 for own in test.values()):  # a column like test_score
+    train, test = {}, {}
+    for label, values in columns.items():
+        words = label.split("_")
+        part = test if "test" in map(str.lower, words) else train
+        bare = "_".join(word for word in words if word.lower() not in ("train", "test"))
+        part[bare] = values
+    if all(getattr(values, "ndim", 1) == 1 for values in test.values()):  # as in test_score
         return from_columns(name, columns)
-    train = {_bare(label): own for label, own in columns.items() if _part(label) != "test"}
     return dataclasses.replace(from_columns(name, train), test=from_columns(name, test))
 
 
-def _part(label: str) -> str:
-    return next((word for word in label.lower().split("_") if word in ("train", "test")), "")
-
-
-def _bare(label: str) -> str:
-    return "_".join(word for word in label.split("_") if word.lower() != _part(label))
-
-
 def from_columns(name: str, columns: dict[str, Column]) -> Table:
-    lengths = {label: len(own) for label, own in columns.items()}
+    lengths = {label: len(values) for label, values in columns.items()}
     if len(set(lengths.values())) > 1:
         raise InputError(f"The arrays in {name} must have a row per example, but have {lengths}.")
     table = Table(name, list(columns), list(columns.values()))
@@ -93,11 +103,12 @@ def from_columns(name: str, columns: dict[str, Column]) -> Table:
 
 def column(values: Any) -> Column:
     """Return an array, a list or a frame's column as numbers, booleans, dates or text."""
-    kind = str(getattr(values, "dtype", None) if not hasattr(values, "to_pylist") else values.type)
-    if kind.lower().startswith(("categor", "dictionary", "enum")):
-        cells = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
-        return Text([as_text(None if _is_null(cell) else cell) for cell in cells], categorical=True)
-    if hasattr(values, "to_pylist") and values.null_count:  # NumPy would lose Arrow's gaps
+    is_arrow = hasattr(values, "to_pylist")
+    dtype = values.type if is_arrow else getattr(values, "dtype", None)
+    if str(dtype).lower().startswith(_CATEGORICAL_TYPES):
+        cells = values.to_pylist() if is_arrow else list(values)
+        return Text(["" if _is_null(cell) else as_text(cell) for cell in cells], categorical=True)
+    if is_arrow and values.null_count:  # NumPy would lose Arrow's gaps
         return _from_objects(values.to_pylist())
     if np.ma.is_masked(values):
         if values.dtype.kind not in "iuf":
@@ -105,20 +116,29 @@ def column(values: Any) -> Column:
         values = values.astype(float).filled(np.nan)
     if isinstance(values, list | tuple):
         return _from_objects(list(values))
-    array = np.atleast_1d(np.asarray(values))
-    if array.dtype.kind == "m":
+    return _from_numpy(np.atleast_1d(np.asarray(values)))
+
+
+def _from_numpy(array: np.ndarray) -> Column:
+    kind = array.dtype.kind
+    if kind in "biuf" and array.ndim == 1:
+        return array
+    if kind in "biuf" and array.size:
+        return array.reshape(len(array), -1)
+    if kind == "c" or (array.ndim > 1 and kind != "O"):
+        raise InputError(f"Expected real numbers or a column of labels, got {shown(array)}.")
+    if kind == "m":
         return array / np.timedelta64(1, "s")
-    if array.dtype.kind in "biuf" and (array.size or not len(array)):
-        return array.reshape(len(array), -1) if array.ndim > 2 and array.size else array
-    if array.dtype.kind == "c" or (array.ndim > 1 and array.dtype.kind != "O"):
-        raise InputError(f"Expected real numbers or a column of labels, got {shown(values)}.")
-    return array if array.dtype.kind == "M" else _from_objects(array.tolist())
+    if kind == "M":
+        return array
+    return _from_objects(array.tolist())
 
 
-def _is_null(cell: Any) -> bool:
+def _is_null(cell: object) -> bool:
+    if isinstance(cell, float | np.floating):
+        return bool(cell != cell)
     pandas = sys.modules.get("pandas")
-    null = cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
-    return null or (isinstance(cell, float | np.floating) and cell != cell)
+    return cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
 
 
 def _from_objects(cells: list[Any]) -> Column:
@@ -126,7 +146,7 @@ def _from_objects(cells: list[Any]) -> Column:
     types = set(map(type, cells)) - {type(None)}
 
     def all_are(*kinds: type) -> bool:
-        return bool(types) and all(issubclass(own, kinds) for own in types)
+        return bool(types) and all(issubclass(found, kinds) for found in types)
 
     if all_are(bool, np.bool_) and None not in cells:
         return np.array(cells)

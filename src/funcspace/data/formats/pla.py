@@ -8,9 +8,10 @@ import numpy as np
 from funcspace.data.table import Column, Name, Table, rows_in_words
 from funcspace.errors import InputError, shown
 
-MAX_PATTERNS = 2**20
+MAX_PATTERNS = 2**20  # rows, each held as a string while the table is built
 MAX_EXPANDED = 2**24  # patterns in all the terms together, which overlap
-TYPES = ("f", "fd", "fr", "fdr")
+_OUTPUTS_READ = {"f": "1", "fd": "1-", "fr": "10", "fdr": "10-"}  # by .type; others say nothing
+TYPES = tuple(_OUTPUTS_READ)
 _SYNONYMS = str.maketrans("243", "-1~", " \t|")
 
 
@@ -76,7 +77,7 @@ def _truth_table(
     Types with an r list where the output is 0, and say nothing of the other patterns. In the rest,
     it is 0 wherever no term says otherwise. With a d, an output of - leaves a pattern open.
     """
-    meant = "1" + "0" * ("r" in kind) + "-" * ("d" in kind)
+    meant = _OUTPUTS_READ[kind]
     cubes = {number: cube for number, cube in cubes.items() if cube[1] in meant}
     expanded = sum(2 ** inputs.count("-") for inputs, _ in cubes.values())
     if (expanded if "r" in kind else 2**n) > MAX_PATTERNS or expanded > MAX_EXPANDED:
@@ -88,13 +89,15 @@ def _truth_table(
     # Open patterns come last, since they override the others.
     for number, (inputs, bit) in sorted(cubes.items(), key=lambda item: item[1][1] == "-"):
         patterns = _patterns(inputs)
-        if "r" in kind and bit != "-" and any(outputs.get(own, bit) != bit for own in patterns):
+        if "r" in kind and bit != "-" and any(outputs.get(p, bit) != bit for p in patterns):
             raise InputError(f"{name}, row {number} contradicts an earlier term. Correct it.")
         outputs.update(dict.fromkeys(patterns, bit))
     order = sorted(outputs)
     digits = np.frombuffer("".join(order).encode(), np.uint8).reshape(-1, n) - ord("0")
-    return digits, np.array([np.nan if outputs[own] == "-" else int(outputs[own]) for own in order])
+    values = {"0": 0.0, "1": 1.0, "-": np.nan}
+    return digits, np.array([values[outputs[pattern]] for pattern in order])
 
 
 def _patterns(inputs: str) -> list[str]:
-    return list(map("".join, itertools.product(*("01" if bit == "-" else bit for bit in inputs))))
+    choices = ["01" if bit == "-" else bit for bit in inputs]
+    return ["".join(bits) for bits in itertools.product(*choices)]

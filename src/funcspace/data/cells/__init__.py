@@ -1,0 +1,1 @@
+"""From the cells of a `Table` to numbers, booleans, dates and categories."""

@@ -1,1 +1,0 @@
-"""What a file does not say about itself, and the reader has to judge. An option overrides each."""
