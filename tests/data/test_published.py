@@ -38,6 +38,8 @@ LAYOUTS = {
     "write.table": '"a" "b" "y"\n"1" 1.5 10 0\n"2" 12.5 2 1\n',
     "write.table, with names": "a\tb\ty\nMazda RX4\t1.5\t10\t0\nFiat 128\t12.5\t2\t1\n",
     "write.csv": '"","a","b","y"\n"1",1.5,10,0\n"2",12.5,2,1\n',
+    "MATLAB": "   1.5000e+00\t   1.0000e+01\t   0\t\n   1.2500e+01\t   2.0000e+00\t   1\t\n",
+    "to_string": "      a     b  y\n0   1.5  10.0  0\n1  12.5   2.0  1\n",
     "bars": "a|b|y\n1.5|10|0\n12.5|2|1\n",
     "old Mac": "a,b,y\r1.5,10,0\r12.5,2,1\r",
     "no header, and a last separator": "1.5,10,0,\n12.5,2,1,\n",
@@ -260,6 +262,9 @@ def test_rows_and_targets_can_be_constant_up_to_rounding_too():
         ({1: 10, 2: 10, 3: 10, 5: 10}, True),
         ({1: 70, 2: 76, 3: 17, 5: 13, 6: 9, 7: 29}, True),
         ({10: 20, 20: 30, 99: 10}, True),
+        ({2: 30, 3: 30, 4: 30, 5: 30}, False),
+        ({3: 4, 4: 204, 5: 3, 6: 84, 8: 103}, False),
+        ({2: 60, 4: 30, 8: 10}, False),
         ({0: 50, 1: 30, 2: 12, 3: 5, 5: 1}, False),
         ({3: 10, 4: 53, 5: 681, 6: 638, 7: 199, 8: 18}, False),
         ({0.5: 10, 1.5: 10, 2.5: 10}, False),
@@ -269,7 +274,7 @@ def test_class_codes_may_have_gaps(counts, classes):
     assert looks_like_classes(np.repeat(list(counts), list(counts.values()))) == classes
 
 
-DAYS = [datetime.datetime(2021, 1, 5) + datetime.timedelta(days=37 * k) for k in range(30)]
+DAYS = [datetime.datetime(2021, 1, 5) + datetime.timedelta(days=k * k) for k in range(30)]
 
 
 @pytest.mark.parametrize(
@@ -283,6 +288,16 @@ def test_dates_become_a_time_and_its_cycles(read, form):
     waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
     np.testing.assert_allclose(data.x, np.column_stack([days, *waves]), rtol=0, atol=1e-8)
     assert data.features[:2] == ["day", "day: sin(year)"]
+
+
+@pytest.mark.parametrize(
+    ("hours", "cycles"),
+    [(5, ["week", "day"]), (24, ["week"]), (24 * 30, ["year"]), (24 * 365, [])],
+)
+def test_only_cycles_that_the_dates_resolve_become_features(hours, cycles):
+    times = np.datetime64("2020-01-01T00") + hours * np.arange(60)
+    waves = [f"t: {wave}({cycle})" for cycle in cycles for wave in ("sin", "cos")]
+    assert fs.read_data({"t": times}).features == ["t", *waves]
 
 
 def test_a_cell_that_is_no_date_is_named(read):
@@ -309,6 +324,43 @@ def test_a_cell_that_is_no_date_is_named(read):
 def test_test_rows_are_read_by_the_training_rows_rules(read, train, test, x_test):
     data = read(train, "y" if "y\n" in train else -1, test=test)
     assert (data.x_test.tolist(), data.y_test) == (x_test, None)
+
+
+@pytest.mark.parametrize(("first", "second"), [("u", "v"), (3, 4), (0.5, 2.5), (True, False)])
+def test_a_test_row_with_no_target_keeps_its_place(read, first, second):
+    data = read(f"a,y\n1,{first}\n2,{second}\n", test=f"a,y\n5,\n6,{second}\n7,NA\n")
+    assert (data.x_test.tolist(), data.y_test.tolist()) == ([[5], [6], [7]], [None, second, None])
+    assert "not scored: rows 2, 4." in repr(data)
+
+
+def test_no_test_row_is_lost_in_silence(read):
+    data = read("a,b,c,y\nu,2,1,3\nv,3,2,4\n", test="a,b,c\nu,2,1\n,,\nv,,\n")
+    assert data.x_test.tolist() == [[0, 2, 1], [1, 2.5, 1.5]]
+    assert "In the test rows: Skipped the empty row 3." in data.notes
+
+
+def test_pandas_numbers_above_whole_numbers_are_a_header(read):
+    data = read(",0,1,2\n0,4,5,1\n1,7,3,0\n")
+    assert (data.x.tolist(), data.y.tolist()) == ([[4, 5], [7, 3]], [1, 0])
+
+
+def test_a_faulty_target_does_not_hide_the_other_faults_of_its_row(read):
+    with pytest.raises(fs.InputError, match=r"(?s)3 problems.*'s'.*'kg'.*'m'"):
+        read("a,b,y\nkg,m,s\n1,2,3\n4,5,6\n")
+
+
+def test_a_sweep_takes_lists_of_columns_markers_and_rows_whole(tmp_path):
+    a = np.where(np.arange(120) % 9, NOISE, -9)
+    (path := tmp_path / "t.csv").write_text(csv("Id;a;y", range(120), a, NOISE).replace(",", ";"))
+    options = {"keep": ["Id"], "missing": [-9, "lost"], "skip": [3, 4], "separator": ";"}
+    (spec := tmp_path / "s.toml").write_text(
+        'question = "kernel"\n[machine]\ndepth = [1, 2]\n[data]\npath = "t.csv"\ntarget = "y"\n'
+        "header = true\n" + "".join(f"{name} = {value!r}\n" for name, value in options.items())
+    )
+    x = fs.read_data(path, "y", **options).x
+    assert x.shape == (118, 3)
+    found = fs.sweep(spec)["value"]
+    np.testing.assert_allclose(found, [fs.kernel(fs.Network(depth), x) for depth in (1, 2)])
 
 
 def test_test_rows_that_break_the_rules_are_refused(read):
@@ -349,6 +401,16 @@ def test_arff(read):
         read(ARFF.replace("1.5, 2", "1.5, 3"))
     with pytest.raises(fs.InputError, match=r"as ARFF: in row 10, .* 5 values"):
         read(ARFF.replace("1.5, 2", "1,5, 2"))
+
+
+def test_arff_with_quotes_ranges_and_comments(read):
+    text = (
+        '@relation r\n@attribute a{x,y}\n@attribute "b c" real[1,5] % {in cm}\n'
+        "@attribute 'class' {'<0','it\\'s'}\n@data\ny,1,'<0'\nx, 2, 'it\\'s' % last\n"
+    )
+    data = read(text, None)
+    assert (data.features, data.x.tolist()) == (["a=y", "b c"], [[1, 1], [0, 2]])
+    assert data.y.tolist() == ["<0", "it's"]
 
 
 def test_libsvm(read):

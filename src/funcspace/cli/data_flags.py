@@ -1,7 +1,9 @@
 """The flags of every command that takes rows, from a file or typed."""
 
 import argparse
-from collections.abc import Iterable
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import funcspace as fs
@@ -9,6 +11,8 @@ from funcspace.cli.flags import matrix, real, targets, whole
 from funcspace.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from funcspace.data.read import Data
 
 _SCALINGS: dict[str, bool | str] = {"features": True, "rows": "rows", "none": False}
@@ -16,6 +20,7 @@ _PASSED_ON = (
     *("test", "holdout", "rows", "ignore", "keep", "categorical", "missing", "skip"),
     *("separator", "header", "encoding", "sheet", "decimal", "date_format"),
 )
+_MAX_READINGS = 32  # every choice among five columns
 _ANSWERS = {"yes": True, "true": True, "no": False, "false": False, "none": False}
 _TYPED: dict[str, tuple[Any, str]] = {
     "x": (matrix, "rows typed as '1,0;0,1' in place of --data; they are never rescaled"),
@@ -82,6 +87,27 @@ def data(args: argparse.Namespace, *, need_target: bool = True) -> "Data":
         last = read.encoding.features[-1].name
         raise InputError(f"Name the column to predict with --target, such as {last!r}.")
     return read
+
+
+def data_as_trained(
+    args: argparse.Namespace, was_trained_on: Callable[["np.ndarray"], bool]
+) -> "Data | None":
+    """Return the rows as a stored training read them, or None if it had other rows.
+
+    A training holds only a fingerprint of its rows, so this tries which columns it kept.
+    """
+    read = data(args)
+    if was_trained_on(read.x):
+        return read
+    sizes = range(len(read.keepable), 0, -1)
+    choices = (kept for size in sizes for kept in itertools.combinations(read.keepable, size))
+    for kept in itertools.islice(choices, _MAX_READINGS):
+        flags = vars(args) | {"keep": [*(args.keep or []), *kept]}
+        with contextlib.suppress(InputError):  # a column that cannot be read was not kept
+            other = data(argparse.Namespace(**flags))
+            if was_trained_on(other.x):
+                return other
+    return None
 
 
 def patterns(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:

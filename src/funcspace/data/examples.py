@@ -35,10 +35,8 @@ def examples(table: Table, roles: Roles, notation: Notation) -> tuple[Table, dic
     for k, form in formats.items():
         column = reader.read(k, form)
         if k not in roles.kept and (reason := _why_no_feature(table, k, column, total, formats)):
-            name = table.names[k]
-            table.notes.append(
-                f"Left out the column {name!r}, which {reason}; --keep {name or k!r} uses it."
-            )
+            name, option = table.names[k], f"--keep {table.reference(k)!r}"
+            table.notes.append(f"Left out the column {name!r}, which {reason}; {option} uses it.")
         else:
             cells[k] = column
     for k, column in cells.items():
@@ -58,7 +56,7 @@ def _with_targets(table: Table, k: int, target: Cells) -> tuple[Table, Cells]:
     if absent.all():
         table.check()
         raise InputError(f"{table.source} has no value of the target {table.names[k]!r}.")
-    if not absent.any():
+    if table.problems or not absent.any():  # a faulty target must not hide its row's other faults
         return table, target
     rows = rows_in_words(table.row_numbers()[absent])
     table.notes.append(f"Set aside {absent.sum():,} row(s) whose target is missing: {rows}.")

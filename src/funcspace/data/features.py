@@ -14,7 +14,6 @@ MEDIAN_ROWS = 1000  # rows that give the medians of a complete column: sorting a
 MAX_LEVELS = 1000  # one-hot features of a column; rarer categories match none
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 WAVE_DIGITS = 9  # sin(π) is not 0, and its error would be standardised like any feature
-SAME_PHASE = 1e-6  # radians; phases this close differ by the rounding of the days
 UNKNOWN = -1  # the code of a word that is missing, or is no category of the training rows
 
 
@@ -61,7 +60,8 @@ class Feature:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         tuples = {name: tuple(fields[name]) for name in ("levels", "cycles", "fill")}
-        return cls(**fields | tuples | {"format": Format(**fields["format"])})
+        typed: dict[str, Any] = fields | tuples | {"format": Format(**fields["format"])}
+        return cls(**typed)
 
     def names(self) -> list[str]:
         if self.format.kind == "category":
@@ -125,9 +125,6 @@ def _phase(days: np.ndarray, cycle: str) -> np.ndarray:
 
 
 def _cycles(days: np.ndarray) -> tuple[str, ...]:
-    """Return the cycles that dates go through more than once, and in which they vary."""
-    return tuple(
-        cycle
-        for cycle, length in CYCLES.items()
-        if np.ptp(days) > length and np.ptp(_phase(days, cycle)) > SAME_PHASE
-    )
+    """Return the cycles that are shorter than the dates' range, and twice their closest gap."""
+    closest = np.diff(np.unique(days)).min(initial=np.inf)
+    return tuple(name for name, length in CYCLES.items() if 2 * closest <= length < np.ptp(days))

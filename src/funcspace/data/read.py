@@ -11,7 +11,7 @@ from funcspace import checks
 from funcspace.data.encoding import Encoding
 from funcspace.data.examples import examples, training_cells
 from funcspace.data.formats.load import Source, load
-from funcspace.data.learning import learn
+from funcspace.data.learning import has_rare_levels, learn
 from funcspace.data.options import checked_layout, checked_notation, checked_roles
 from funcspace.data.table import Name, Table
 from funcspace.data.targets import Targets
@@ -30,6 +30,7 @@ class Data:
         features: The name of each column of x.
         notes: What was skipped, filled, encoded and rescaled.
         encoding: The rules that made x, for later rows: `data.encoding.transform("new.csv")`.
+        keepable: The columns that naming in `keep` would bring back, or rescale in full.
     """
 
     x: np.ndarray
@@ -42,6 +43,7 @@ class Data:
     standardized: bool | str
     notes: list[str]
     encoding: Encoding | None = None
+    keepable: tuple[Name, ...] = ()
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.x, self.y))
@@ -150,7 +152,13 @@ def read_data(
         test_notes = test_table.notes
     notes = table.notes + [f"In the test rows: {note}" for note in test_notes]
     name = rules.target.name if rules.target else None
-    return Data(x, y, x_test, y_test, table.source, name, rules.names(), standardize, notes, rules)
+    doubted = set(range(len(table.names))) - cells.keys() - roles.ignored
+    doubted |= {f.position for f in rules.features if has_rare_levels(f, len(x))} - roles.kept
+    keepable = tuple(table.reference(k) for k in sorted(doubted))
+    features = rules.names()
+    return Data(
+        x, y, x_test, y_test, table.source, name, features, standardize, notes, rules, keepable
+    )
 
 
 def _target_column(table: Table, target: Any) -> int | None:

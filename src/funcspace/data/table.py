@@ -146,6 +146,10 @@ class Table:
             near += " If the file was split wrongly, give --separator or --header."
         raise InputError(f"{self.source} has no column {shown(name)} for {role}. {near}")
 
+    def reference(self, k: int) -> Name:
+        """Return a column's name for use in an option or, if that is unclear, its position."""
+        return self.names[k] if self.names[k] and self.matches(self.names[k]) == [k] else k
+
     def complain(self, rows: np.ndarray | Sequence[int], column: int, problem: str) -> None:
         """Record a problem with a cell, and with any like it in later rows."""
         first, *rest = self.row_numbers()[rows].tolist()

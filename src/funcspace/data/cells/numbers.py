@@ -51,9 +51,10 @@ def numbers(cells: list[str], mark: str) -> np.ndarray:
 
 def words_among(cells: list[str]) -> set[str]:
     """Return the cells that are no numbers."""
-    if _plain_numbers(cells, ".") is not None:
+    distinct = list(set(cells))
+    if "".join(distinct).isdecimal() or _plain_numbers(distinct, ".") is not None:
         return set()
-    return {cell for cell in set(cells) if not is_number(cell)}
+    return {cell for cell in distinct if not is_number(cell)}
 
 
 def _plain_numbers(cells: list[str], mark: str) -> np.ndarray | None:

@@ -4,7 +4,7 @@ SciPy's reader refuses string attributes, sparse rows and accents, and ignores a
 """
 
 import shlex
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,13 @@ from funcspace.data.cells.numbers import numbers
 from funcspace.data.table import Column, Table, Text, rows_in_words
 from funcspace.errors import InputError, shown
 
-_NUMERIC = ("numeric", "real", "integer")
 _SEPARATORS = ",{}"
 _TO_SPACES = str.maketrans(dict.fromkeys(_SEPARATORS, " "))
 
 
 class _Attribute(NamedTuple):
     name: str
-    type: str
+    type: Literal["numeric", "nominal", "text"]
     levels: list[str]  # of a nominal attribute
 
 
@@ -30,7 +29,8 @@ def is_arff(lines: list[str]) -> bool:
 
 def from_arff(name: str, lines: list[str]) -> Table:
     attributes: list[_Attribute] = []
-    rows, faulty = {}, []
+    rows: dict[int, list[str]] = {}
+    faulty = []
     for number, line in enumerate(map(str.strip, lines), 1):
         try:
             if line.lower().startswith("@attribute") and not rows:
@@ -65,11 +65,14 @@ def _words(line: str) -> list[str]:
 
 def _attribute(line: str) -> _Attribute:
     _, name, kind, *rest = _words(line)
-    if "{" in line.split(name, 1)[-1]:
+    declared = line.split(name, 1)[-1].partition("%")[0]
+    if "{" in declared:
         return _Attribute(name, "nominal", [kind, *rest])
-    if kind.lower() not in (*_NUMERIC, "string", "date"):
+    if kind.lower().startswith(("numeric", "real", "integer")):  # a range may follow
+        return _Attribute(name, "numeric", [])
+    if kind.lower() not in ("string", "date"):
         raise ValueError(kind)
-    return _Attribute(name, kind.lower(), [])
+    return _Attribute(name, "text", [])
 
 
 def _row(line: str, attributes: list[_Attribute]) -> list[str]:
@@ -87,7 +90,7 @@ def _row(line: str, attributes: list[_Attribute]) -> list[str]:
 
 def _column(table: Table, k: int, attribute: _Attribute, cells: list[str]) -> Column:
     cells = ["" if cell == "?" else cell for cell in cells]
-    if attribute.type in _NUMERIC:
+    if attribute.type == "numeric":
         values = numbers([cell or "0" for cell in cells], ".")
         if np.isnan(values).any():
             return Text(cells)  # the reader of text names the cells that are no numbers

@@ -81,7 +81,8 @@ def from_array(name: str, array: np.ndarray) -> Table:
 def from_arrays(name: str, arrays: dict[Any, Any]) -> Table:
     """Take arrays as columns. Those named like x_test and y_test are the test rows."""
     columns = {as_text(label): column(array) for label, array in arrays.items()}
-    train, test = {}, {}
+    train: dict[str, Column] = {}
+    test: dict[str, Column] = {}
     for label, values in columns.items():
         words = label.split("_")
         part = test if "test" in map(str.lower, words) else train

@@ -55,8 +55,8 @@ def from_grid(
         raise InputError(
             f"{table.source} has a header, {shown(table.names)}, but no rows below it."
         )
-    if len(table.names) == 1:
-        _note_empty_rows(table, layout)
+    if len(table.names) == 1 or layout.training_separator:
+        _note_empty_rows(table, [*layout.skip, *body.remarks])
     return _without_empty_columns(table)
 
 
@@ -185,7 +185,7 @@ class _Body:
         return table
 
     def _ending_lines(self) -> list[int]:
-        """Return the last rows that start with a new word, and are a summary or that word alone."""
+        """Return the last rows that start with new words, and are a summary or a phrase alone."""
         firsts = [as_text(row[0]) for row in self.ending]
         cut = []
         for back in range(1, len(firsts)):
@@ -196,7 +196,7 @@ class _Body:
                 self.table.problems.append(
                     f"row {line} is a summary ({first!r}), not an example. Use --skip {line}."
                 )
-            elif len(self.table.names) > 2 and len(_trimmed(self.ending[-back])) == 1:
+            elif " " in first and len(_trimmed(self.ending[-back])) == 1 < len(self.table.names):
                 self.remarks.append(line)
             else:
                 break
@@ -204,11 +204,11 @@ class _Body:
         return cut
 
 
-def _note_empty_rows(table: Table, layout: Layout) -> None:
-    """In a table of one column, an empty row may have been a missing cell."""
+def _note_empty_rows(table: Table, noted: list[int]) -> None:
+    """In one column, an empty row may be a missing cell. In test rows, it gets no prediction."""
     lines = table.row_numbers()
-    empty = np.setdiff1d(np.arange(lines[0], lines[-1]), [*lines, *layout.skip])
-    if len(empty):
+    empty = np.setdiff1d(np.arange(lines[0], lines[-1]), [*lines, *noted])
+    if len(empty) and not table.problems:
         table.notes.append(f"Skipped the empty {rows_in_words(empty)}.")
 
 

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from funcspace.data.table import Table, Text, rows_in_words
+from funcspace.data.table import Column, Table, Text, rows_in_words
 from funcspace.runtime.memory import require_memory
 
 _LINE = re.compile(r"(?P<label>[^\s:]+)(?:\s+qid:\d+)?(?P<pairs>(?:\s+\d{1,9}:[^\s:,;]+)*)")
@@ -45,7 +45,8 @@ def from_libsvm(name: str, lines: list[str]) -> Table:
         counts.append(len(flat) // 2)
         pairs.extend(flat)
     features = _dense(name, np.array(pairs).reshape(-1, 2), counts)
-    names, columns = ["label", *features], [Text(labels), *features.values()]
+    names = ["label", *features]
+    columns: list[Column] = [Text(labels), *features.values()]
     table = Table(name, names, columns, np.array(line_numbers), sparse=True, target="label")
     if faulty:
         table.problems.append(

@@ -43,7 +43,7 @@ def find_header(rows: list[Row], layout: Layout, may_name_rows: bool) -> tuple[i
         from_r = may_name_rows and lacks_row_names(above, below)
         if from_numpy or from_r:
             return start - 1, True
-    return start, layout.header or verdict
+    return start, True if layout.header else verdict
 
 
 def _table_start(rows: list[Row], layout: Layout) -> int:
@@ -108,10 +108,13 @@ def _is_header(row: Row, below: list[Row], layout: Layout) -> bool | None:
 
 def _counts_columns(row: Row, below: list[Row]) -> bool:
     """Tell whether a row is 0, 1, 2, ..., as pandas names the columns of an array."""
-    names = row if row[0] else row[1:]  # its index has no name
-    if not below or names != [str(k) for k in range(len(names))]:
+    has_index = row[0] == ""
+    names = row[1:] if has_index else row
+    if not below or len(row) < 2 or names != [str(k) for k in range(len(names))]:
         return False
-    return len(names) > CHANCE_COUNT or not all(cell.isdigit() for cell in below[0])
+    if has_index or len(names) > CHANCE_COUNT:
+        return True
+    return not all(cell.isdigit() for cell in below[0])
 
 
 def _is_like_data(cell: str, column: list[str]) -> bool:
