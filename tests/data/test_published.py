@@ -100,6 +100,10 @@ def test_a_first_row_that_may_be_either_needs_the_option(read, text):
     assert found == [rows - 1, rows]
 
 
+def test_a_rare_label_beside_a_measurement_is_an_example(read):
+    assert len(read("1.5,rare\n" + "2.5,u\n3.5,v\n" * 3).y) == 7
+
+
 def test_years_may_name_columns(read):
     assert read("place,2019,2020\nu,1,2\nv,3,4\n", "2020").y.tolist() == [2, 4]
     with pytest.raises(fs.InputError, match="no column '25'"):

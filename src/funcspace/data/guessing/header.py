@@ -96,11 +96,12 @@ def _is_header(row: Row, below: list[Row], layout: Layout) -> bool | None:
     pairs = _with_columns(row, below)
     data = [cell for cell, column in pairs if _is_like_data(cell, column)]
     words = [(cell, column) for cell, column in pairs if cell not in data]
+    may_be_names = all(map(str.isdigit, data))  # years and positions name columns too
     if any(_heads_numbers(word, column) for word, column in words):
-        return True if all(map(str.isdigit, data)) else None  # years may name columns too
+        return True if may_be_names else None
     heads_labels = any(_all_recur(column) for _, column in words)
     if data:
-        return None if heads_labels or _is_far_out(pairs) else False
+        return None if (heads_labels and may_be_names) or _is_far_out(pairs) else False
     if layout.training_had_no_header:
         return False
     return True if heads_labels or not below else None
