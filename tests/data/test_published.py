@@ -137,8 +137,8 @@ def test_one_message_lists_every_problem_and_its_options_settle_them(read):
     with pytest.raises(fs.InputError) as refusal:
         read(text, "y")
     expected = [
-        ("row 7 is a summary", "--skip 7"),
         ("row 4 has 5 cells", "--skip"),
+        ("row 7 is a summary", "--skip 7"),
         ("row 3, column 'a'", "--missing"),
         ("row 2, column 'b'", "--decimal"),
         ("row 2, column 'day'", "--date-format '%d/%m/%Y'"),

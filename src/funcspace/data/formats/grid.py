@@ -1,4 +1,4 @@
-"""From the rows of a text file or sheet to a table: titles, header, examples and footnotes."""
+"""From the rows of a text file or sheet to a table: titles, header, examples and remarks."""
 
 import array
 import collections
@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from funcspace.data.cells.missing import MISSING
 from funcspace.data.cells.numbers import is_number
 from funcspace.data.guessing import header as guess
 from funcspace.data.guessing.separator import BLANK
@@ -17,7 +16,7 @@ from funcspace.data.spelling import BLANKS, as_name, as_text
 from funcspace.data.table import Column, Table, Text, rows_in_words
 from funcspace.errors import InputError, shown
 
-EDGE_ROWS = 100  # rows at the top in which a header is looked for, and at the end for footnotes
+TOP_ROWS = 100  # rows in which a header is looked for
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum:?|average:?|summe:?|gesamt:?", re.IGNORECASE)
 
 Row = list[str] | list[str | float]  # a sheet's numbers stay numbers
@@ -49,12 +48,13 @@ def from_grid(
     start = _read_header(table, top, layout, may_name_rows)
     body = _Body(table, header=top[start - 1][1] if table.named else [])
     table.columns = to_columns(body.examples(itertools.chain(top[start:], rows)), len(table.names))
-    table = body.finished()
+    body.report()
     if len(table) == 0:
         table.check()
         raise InputError(
             f"{table.source} has a header, {shown(table.names)}, but no rows below it."
         )
+    _check_no_summary(table)
     if len(table.names) == 1 or layout.training_separator:
         _note_empty_rows(table, [*layout.skip, *body.remarks])
     return _without_empty_columns(table)
@@ -69,13 +69,13 @@ def _trimmed(row: Row) -> list[str]:
 
 
 def _top_rows(rows: Iterator[Numbered], layout: Layout) -> list[Numbered]:
-    """Take EDGE_ROWS rows, not counting comments or any above a given header."""
+    """Take TOP_ROWS rows, not counting comments or any above a given header."""
     top, counted = [], 0
     for line, row in rows:
         top.append((line, row))
         if line > (layout.header or 0) and not str(row[0]).startswith("#"):
             counted += 1
-        if counted == EDGE_ROWS:
+        if counted == TOP_ROWS:
             break
     return top
 
@@ -139,7 +139,6 @@ class _Body:
         repeatable = len(header) > 1 and not any(map(is_number, _trimmed(header)))
         self.header = header if repeatable else None
         self.lines = array.array("q")
-        self.ending: collections.deque[Row] = collections.deque(maxlen=EDGE_ROWS)
         self.remarks: list[int] = []
         self.short: list[int] = []
         self.wrong_length: dict[int, list[int]] = collections.defaultdict(list)
@@ -148,8 +147,7 @@ class _Body:
         """Yield each example, with a cell for each column."""
         width = len(self.table.names)
         for line, row in rows:
-            comment = width > 1 and "#" in str(row[0]) and guess.is_comment(_trimmed(row))
-            if comment or row == self.header:
+            if row == self.header or _is_remark(row, width):
                 self.remarks.append(line)
                 continue
             if len(row) != width:
@@ -161,47 +159,43 @@ class _Body:
                     self.short.append(line)
                 row = [*row, *[""] * width][:width]
             self.lines.append(line)
-            self.ending.append(row)
             yield row
 
-    def finished(self) -> Table:
-        """Return the table without its footnotes, and with the notes and problems of its rows."""
+    def report(self) -> None:
+        """Give the table its rows' numbers, notes and problems."""
         table = self.table
         table.lines = np.array(self.lines, dtype=int)
-        if cut := self._ending_lines():
-            table = table.subset(~np.isin(table.lines, cut))
-        if remarks := sorted(self.remarks):
-            table.notes.append(f"Skipped comments or repeated headers: {rows_in_words(remarks)}.")
-        if short := sorted(set(self.short) - set(cut)):
-            table.notes.append(
-                f"Took the last cells for missing in the short {rows_in_words(short)}."
-            )
+        if self.remarks:
+            rows = rows_in_words(self.remarks)
+            table.notes.append(f"Skipped comments, footnotes or repeated headers: {rows}.")
+        if self.short:
+            rows = rows_in_words(self.short)
+            table.notes.append(f"Took the last cells for missing in the short {rows}.")
         for count, lines in self.wrong_length.items():
             table.problems.append(
                 f"{rows_in_words(lines)} {'has' if len(lines) == 1 else 'have'} {count} cells, but "
                 f"the table has {len(table.names)} column(s). Quote any cell that holds the "
                 "separator, such as a decimal comma, or use --separator, --header or --skip ROW."
             )
-        return table
 
-    def _ending_lines(self) -> list[int]:
-        """Return the last rows that start with new words, and are a summary or a phrase alone."""
-        firsts = [as_text(row[0]) for row in self.ending]
-        cut = []
-        for back in range(1, len(firsts)):
-            line, first = self.lines[-back], firsts[-back]
-            if firsts.count(first) > 1 or first in MISSING or is_number(first):
-                break
-            if _TOTAL.fullmatch(first):
-                self.table.problems.append(
-                    f"row {line} is a summary ({first!r}), not an example. Use --skip {line}."
-                )
-            elif " " in first and len(_trimmed(self.ending[-back])) == 1 < len(self.table.names):
-                self.remarks.append(line)
-            else:
-                break
-            cut.append(line)
-        return cut
+
+def _is_remark(row: Row, width: int) -> bool:
+    """Tell whether a row is a comment, or a phrase alone in a table of three or more columns."""
+    first = row[0]
+    if not isinstance(first, str) or width == 1:
+        return False
+    if "#" in first and guess.is_comment(_trimmed(row)):
+        return True
+    return width > 2 and " " in first.strip() and all(cell == "" for cell in row[1:])
+
+
+def _check_no_summary(table: Table) -> None:
+    firsts = table.columns[0].stripped() if isinstance(table.columns[0], Text) else [""]
+    if _TOTAL.fullmatch(firsts[-1]) and firsts.count(firsts[-1]) == 1:
+        line = table.row_numbers()[-1]
+        table.problems.append(
+            f"row {line} is a summary ({firsts[-1]!r}), not an example. Use --skip {line}."
+        )
 
 
 def _note_empty_rows(table: Table, noted: list[int]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from funcspace.data.cells.numbers import is_number
-from funcspace.data.formats.grid import EDGE_ROWS, Row, from_grid
+from funcspace.data.formats.grid import Row, from_grid
 from funcspace.data.guessing.separator import BLANK, Dialect, detect
 from funcspace.data.options import Layout
 from funcspace.data.table import Column, Table, Text
@@ -16,6 +16,7 @@ from funcspace.errors import InputError
 
 SAMPLE = 2**15  # characters from which the separator is detected; more would be slow
 BATCH = 2**13  # cells that are held as separate strings at once
+MIN_BATCH_ROWS = 100  # with fewer, a wide table spends its time on calls
 _REMARK = re.compile(r"sep=|#.* \S|# ")  # a line that says nothing of the separator
 _HASHES = re.compile(r"^#+(?!N/A) *")
 
@@ -105,7 +106,7 @@ def _spaced(line: str) -> str:
 
 def _columns(rows: Iterator[Row], width: int) -> list[Column]:
     columns = [Text() for _ in range(width)]
-    while batch := list(itertools.islice(rows, max(BATCH // width, EDGE_ROWS))):
+    while batch := list(itertools.islice(rows, max(BATCH // width, MIN_BATCH_ROWS))):
         for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
             column.extend(cells)
     return list(columns)

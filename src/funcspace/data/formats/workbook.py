@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from funcspace.data.formats.grid import EDGE_ROWS, Row, from_grid
+from funcspace.data.formats.grid import TOP_ROWS, Row, from_grid
 from funcspace.data.options import Layout
 from funcspace.data.spelling import as_text, key
 from funcspace.data.table import Column, Table, Text
@@ -39,7 +39,7 @@ def _best_sheet(book: "CalamineWorkbook", layout: Layout) -> str:
 
     def names_found(sheet: str) -> int:
         """Return the most names in one row, or −1 if no row has two cells."""
-        rows = (list(filter(None, map(as_text, row))) for row in _rows(book, sheet, EDGE_ROWS))
+        rows = (list(filter(None, map(as_text, row))) for row in _rows(book, sheet, TOP_ROWS))
         return max((layout.names_in(row) for row in rows if len(row) > 1), default=-1)
 
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
