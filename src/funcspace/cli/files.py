@@ -40,8 +40,8 @@ def check_files(
 
 def data_files(source: object) -> list[FilePath]:
     """Return the files that reading a source of data may open."""
-    from funcspace.data.idx import labels_beside
-    from funcspace.data.mnist import mnist_files
+    from funcspace.data.formats.idx import labels_beside
+    from funcspace.data.formats.mnist import mnist_files
 
     if str(source).lower() == "mnist" and os.environ.get("FUNCSPACE_DATA"):
         return [*mnist_files()]

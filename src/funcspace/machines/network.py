@@ -95,6 +95,11 @@ class Network(Machine):
         """The activation as solvers use it."""
         return activation_object(self.activation)
 
+    def probe_anew(self) -> None:
+        """Forget what is known of a user's function, whose parameters may have been changed."""
+        if callable(self.activation):
+            self.__dict__.pop("phi", None)
+
     @property
     def chosen_sigma_w(self) -> float | None:
         """The `sigma_w` that was given; None if it was left to the activation."""

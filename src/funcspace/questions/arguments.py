@@ -16,6 +16,8 @@ from funcspace.machines.network import Network
 def checked_machine(machine: Any) -> Network | Circuit:
     if not isinstance(machine, Network | Circuit):
         raise InputError(f"machine must be an fs.Network or an fs.Circuit, got {shown(machine)}.")
+    if isinstance(machine, Network):
+        machine.probe_anew()
     return machine
 
 

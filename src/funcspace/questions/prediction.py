@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from funcspace.data.targets import Targets
+from funcspace.data.targets import Targets, with_known_targets
 from funcspace.errors import InputError
 from funcspace.estimate import Kind
 
@@ -90,14 +90,16 @@ class Prediction:
         return chances / chances.sum(axis=1, keepdims=True)
 
     def test_error(self, y_test: Any) -> float:
-        """Return the share of wrong classes, or the root mean square error."""
-        task = "regression" if self.labels is None else "classification"
-        truth = Targets.checked(y_test, len(self.mean), task)
+        """Return the share of wrong classes, or the root mean square error, where y is unmasked."""
+        predicted = self.mean if self.labels is None else self.labels
+        predicted, y_test = with_known_targets(predicted, y_test)
+        task = "regression" if self.classes is None else "classification"
+        truth = Targets.checked(y_test, len(predicted), task)
         if truth.classes is not None:
-            return float((self.labels != truth.classes[truth.values].astype(object)).mean())
-        if truth.values.size != self.mean.size:
-            raise InputError(f"y_test has shape {truth.values.shape}, not {self.mean.shape}.")
-        return _root_mean_square(self.mean - truth.values.reshape(self.mean.shape))
+            return float((predicted != truth.classes[truth.values].astype(object)).mean())
+        if truth.values.size != predicted.size:
+            raise InputError(f"y_test has shape {truth.values.shape}, not {predicted.shape}.")
+        return _root_mean_square(predicted - truth.values.reshape(predicted.shape))
 
     def to_dict(self) -> dict[str, Any]:
         names = ["mean", "variance", "noise", "beta", "method", "kind", "note", "converged"]

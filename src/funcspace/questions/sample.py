@@ -62,7 +62,7 @@ def sample(
     The other keywords are those of `distribution`.
     """
     is_model = _is_model(machine)
-    n, rows = _patterns(None if is_model else machine, n, x)
+    n, rows = _patterns(None if is_model else checked_machine(machine), n, x)
     threads = 1 if is_model and threads is None else threads
     effort = Effort.checked(error, max_draws, rng, threads, executor)
     is_default = draws is None and error is None and max_draws is None

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from funcspace import checks
-from funcspace.data.targets import Targets
+from funcspace.data.targets import Targets, with_known_targets
 from funcspace.errors import InputError, shown
 from funcspace.machines.inputs import input_vectors
 from funcspace.machines.network import Network
@@ -24,6 +24,7 @@ class Coding:
     Attributes:
         columns: The number of columns of x.
         names: Their names, if x was a data frame.
+        spins: Whether a network with binary inputs was given x as spins, and not as bits.
         classes: The sorted labels, or None for regression.
         shape: The shape of one row's target in regression.
         shift, scale: Regression fits (y − shift) / scale.
@@ -35,6 +36,7 @@ class Coding:
     shift: tuple[float, ...] = (0.0,)
     scale: tuple[float, ...] = (1.0,)
     names: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    spins: bool = dataclasses.field(default=False, compare=False, kw_only=True)
 
     @property
     def outputs(self) -> int:
@@ -48,6 +50,8 @@ class Coding:
     def inputs(self, network: Network, name: str, x: Any) -> np.ndarray:
         """Check rows, and return what the first layer sees of them."""
         ordered = named_rows(name, x, self.names, "the training rows")
+        if self.spins and (ordered == 1).all():  # alone, such rows would pass for bits
+            ordered = np.zeros_like(ordered)
         (rows,) = checked_rows(network, **{name: ordered})
         if rows.shape[1] != self.columns:
             raise InputError(
@@ -101,12 +105,17 @@ class Examples:
                 "For rows without targets, call predict on the result."
             )
         tables = checked_rows(network, x=x, **({} if x_test is None else {"x_test": x_test}))
+        if x_test is not None:
+            scored, y_test = with_known_targets(tables[1], y_test)
+            tables = [tables[0], scored]
         rows, columns = tables[0].shape
         if task == "auto" and loss in ("cross_entropy", "logistic"):
             task = "classification"
         coding = _coding(Targets.checked(y, rows, task), columns, loss, standardize_y)
         names = tuple(name for name in column_names(x) if isinstance(name, str))
-        coding = dataclasses.replace(coding, names=names if len(names) == columns else ())
+        names = names if len(names) == columns else ()
+        spins = network.inputs == "binary" and bool((checks.rows("x", x) == -1).any())
+        coding = dataclasses.replace(coding, names=names, spins=spins)
         parts = list(zip(("", "_test"), tables, (y, y_test), strict=False))
         inputs = [_single(f"x{end}", input_vectors(network.inputs, t)) for end, t, _ in parts]
         targets = [coding.targets(f"y{end}", given, len(table)) for end, table, given in parts]

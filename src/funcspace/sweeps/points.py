@@ -19,7 +19,6 @@ from funcspace.sweeps.spec import TABLES, Spec
 
 # Left out of a point's family, so that a larger budget finds the blocks of a smaller one.
 BUDGET = ("error", "max_draws", "draws")
-_PROBES = np.sinh(np.linspace(-5, 5, 201))
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -95,10 +94,8 @@ def _machine(fields: dict[str, Any]) -> tuple[Any, dict[str, Any], str]:
         plain = machine.to_dict()
         if isinstance(machine, fs.Network):  # so that a default and its number share their blocks
             machine = machine.replace(sigma_w=machine.sigma_w)
-        if callable(function := getattr(machine, "activation", None)):  # it may be edited
-            with np.errstate(over="ignore"):
-                values = np.asarray(function(_PROBES.copy()), np.float32)
-            plain["activation_values"] = _digest(values)
+        if isinstance(machine, fs.Network) and callable(machine.activation):  # it may be edited
+            plain["activation_values"] = _digest(machine.phi.fingerprint())
     except InputError as cause:
         return None, _plain(fields), str(cause)
     return machine, _plain(plain), ""
@@ -136,6 +133,8 @@ def _digest(table: Any) -> str:
     numeric = array.dtype.kind in "biuf"
     content = np.ascontiguousarray(array).data if numeric else repr(array.tolist()).encode()
     digest = hashlib.sha256(content)
+    if np.ma.is_masked(table):
+        digest.update(table.mask.tobytes())
     columns = list(getattr(table, "columns", ()))
     digest.update(f"{array.dtype.str if numeric else ''}{array.shape}{columns}".encode())
     return f"sha256:{digest.hexdigest()}"

@@ -42,8 +42,11 @@ def run(args: argparse.Namespace) -> Output:
         args.out or args.machine or flags.machine_fields(args).keys() - {"activation"}
     ):
         raise InputError("--load takes the networks as they are. Drop --out and the machine.")
-    data = data_flags.data(args)
-    training = _loaded(args, data) if args.load else _trained(args, data)
+    if args.load:
+        training, data = _loaded(args)
+    else:
+        data = data_flags.data(args)
+        training = _trained(args, data)
     if args.plot:
         save_figure(training.plot(), args.plot)
     if args.load and data.x_test is not None:
@@ -69,24 +72,28 @@ def _trained(args: argparse.Namespace, data: Any) -> "fs.Training":
         )
 
 
-def _loaded(args: argparse.Namespace, data: Any) -> "fs.Training":
+def _loaded(args: argparse.Namespace) -> tuple["fs.Training", Any]:
     training = fs.Training.load(args.load, args.activation, trust=args.trust)
-    if not training.was_trained_on(data.x):
+    data = data_flags.data_as_trained(args, training.was_trained_on)
+    if data is None:
         raise InputError(
             f"{args.load} was trained on other rows. Give the --data and data flags of its "
             "training: they fix how the test rows are encoded and scaled."
         )
-    return training
+    return training, data
 
 
 def _predictions(training: "fs.Training", data: Any) -> Output:
+    from funcspace.data.targets import with_known_targets
+
     predicted = training.predict(data.x_test)
-    lines, error = [training.machine.describe(), data.describe()], None
+    scored, actual = with_known_targets(predicted, data.y_test)
+    lines, error = [training.machine.describe(), data.describe(), *data.notes], None
     if data.y_test is not None and training.classes is None:
-        error = float(((predicted - data.y_test) ** 2).mean() ** 0.5)
+        error = float(((scored - actual) ** 2).mean() ** 0.5)
         lines.append(f"Test root mean square error: {error:.4g}")
     elif data.y_test is not None:
-        error = float((predicted != data.y_test).mean())
+        error = float((scored != actual).mean())
         lines.append(f"Test error: {error:.2%}")
     table = predicted.reshape(len(predicted), -1)
     names = (

@@ -20,6 +20,7 @@ JUMP_REACH = 1e13  # beyond it, a jump of 1 looks like the rounding of the field
 JUMP_ROUNDINGS = 1000  # a smaller step, in units of the values' last bit, is taken for rounding
 STEP = 6e-6  # of a central difference, where its rounding and its bias are alike
 SHORTEST_BATCH = 4096  # of the fields that JAX is given; fewer would take no less time
+FINGERPRINT_FROM = 1e-3  # at smaller fields, formulas that cancel round differently on each CPU
 OWN_MODEL = (
     "To count the functions of such a network, write it as a function model(rng, x) that draws "
     "one and returns its outputs, and call fs.sample(model, n, draws)."
@@ -97,6 +98,14 @@ class UserActivation:
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def fingerprint(self) -> np.ndarray:
+        """Return values and places of jumps that tell functions apart, alike on any computer."""
+        fields, right, left, at_zero = self.probes
+        clean = fields >= FINGERPRINT_FROM
+        with np.errstate(over="ignore"):
+            values = np.r_[at_zero, right[clean], left[clean], self.findings.jumps.places]
+            return values.astype(np.float32)
 
     def value(self, x: np.ndarray) -> np.ndarray:
         return self._finite(x, self.unchecked(x))
