@@ -81,6 +81,24 @@ def bent(number):
     return fs.evidence(network, t[:, None], y, beta, error=ROUGH, rng=number, threads=1), truth
 
 
+@functools.cache
+def offset_problem(index):
+    """Return a linear problem with biases, on columns of unlike size and with an offset."""
+    rng = np.random.default_rng([4, index])
+    widths = rng.integers(1, 5, rng.integers(1, 3)).tolist()
+    network = fs.Network(len(widths) + 1, "linear", widths, _spread(rng, 0.1, 10), 0.3)
+    x = rng.normal(size=(rng.integers(3, 6), 2))
+    y = x[:, 0] + 0.1 * rng.normal(size=len(x))
+    x = x * [_spread(rng, 0.1, 10), _spread(rng, 1e-3, 1e3)] + [0, _spread(rng, 1e-3, 1e3)]
+    problem = network, x, y, _spread(rng, 10, 200) / (y @ y)
+    return problem, fs.evidence(*problem, "exact")
+
+
+def offsets(number):
+    problem, truth = offset_problem(number % PROBLEMS)
+    return fs.evidence(*problem, "anneal", error=ROUGH, rng=number, threads=1), truth
+
+
 def predicted(number):
     (network, t, y, beta), (_, slope) = scaled_problem("relu", number % PROBLEMS)
     settings = {"error": abs(y[0]), "rng": number, "threads": 1}
@@ -95,5 +113,6 @@ TRIALS = {
     "hostile evidence, annealed: linear": functools.partial(annealed, "linear"),
     "hostile evidence, annealed: ReLU": functools.partial(annealed, "relu"),
     "hostile evidence: tanh, erf, GELU and a user's": bent,
+    "hostile evidence, annealed: offsets and unlike columns": offsets,
     "hostile prediction, annealed: ReLU": predicted,
 }

@@ -89,7 +89,9 @@ def test_the_compiled_gradient_is_that_of_the_likelihood(examples, outputs, recu
     network = fs.Network(4, "tanh", 5, 1.3, 0.2, recurrent=recurrent)
     (x, y), rng = data(examples, outputs=outputs), np.random.default_rng(0)
     problem = Problem(network, x, y[None], (1e11,))
-    target = Target.of(problem, Start.measured(problem, rng, np.zeros(0)), 1e11, 1)  # beta forces float64
+    target = Target.of(
+        problem, Start.measured(problem, rng, np.zeros(0)), 1e11, 1
+    )  # beta forces float64
     chains, net = Chains(target, rng), target.layout
     work, direction = chains._work, rng.normal(size=net.size)
 

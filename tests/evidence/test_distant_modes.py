@@ -5,14 +5,14 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special, stats
 
 import funcspace as fs
 from benchmarks.calibration.evidence_truths import narrowest, one_column
 from benchmarks.calibration.hostile_evidence import TRIALS
 from funcspace.solvers.evidence.silence import reviving_signs
 from funcspace.solvers.evidence.survey import Survey
-from tests.evidence.problems import brute_force, data, z_score
+from tests.evidence.problems import brute_force, data, log_gaussian, z_score
 from tests.support import Z_LIMIT
 
 T = np.linspace(0.5, 1.5, 20)
@@ -49,7 +49,7 @@ def test_outputs_far_above_the_priors(network, method, truth):
     ("network", "t", "truth"),
     [
         (FAINT, FEW, one_column),
-        (fs.Network(3, np.arctan, 1, 0.15), FEW, narrowest),
+        (fs.Network(3, np.arctan, 1, 0.08), FEW, narrowest),
         (fs.Network(14, "relu", 2), FEW, one_column),
         (fs.Network(5, "relu", 3), FEW / 3000, one_column),
         (fs.Network(2, "tanh", 1), FEW * 1e5, narrowest),
@@ -66,6 +66,64 @@ def test_annealing_needs_its_survey(network, t, truth, blind):
         with warnings.catch_warnings(action="ignore", category=fs.AccuracyWarning):
             unaided = fs.evidence(network, t[:, None], FEW, 300, "anneal", max_draws=10**5, rng=1)
         assert z_score(unaided, value) < -Z_LIMIT
+
+
+@pytest.mark.parametrize("t", [FEW + 100, (FEW - 1) / 1000], ids=["offset", "tiny"])
+def test_a_unit_that_must_split_nearly_parallel_rows(t, blind):
+    network, y = fs.Network(2, "sign", 1, sigma_w=1, sigma_b=1), np.array([-1.0, 1, 1])
+    # The unit's threshold lies in a gap between rows with a chance of their angle over π.
+    gaps = np.diff(np.arctan(t)) / math.pi
+    signs = np.array([[-1, 1, 1], [-1, -1, 1], [1, 1, 1.0]])
+    fits = log_gaussian(signs[:, :, None] * signs[:, None] + 1, y[:, None], 50)
+    truth = special.logsumexp(fits, b=[*gaps, 1 - gaps.sum()])
+    found = ask(network, t, y, 50, error=0.2)
+    assert found.converged
+    assert abs(z_score(found, truth)) < Z_LIMIT
+    blind()
+    assert z_score(ask(network, t, y, 50, error=0.2), truth) < -Z_LIMIT
+
+
+def test_copied_inputs_and_shared_weights_have_their_distant_modes():
+    copying = fs.Network(12, "relu", 1, random_first_layer=True)
+    assert (
+        abs(z_score(ask(copying, FEW, FEW, 50, error=0.2), one_column(copying, FEW, FEW, 50)[0]))
+        < Z_LIMIT
+    )
+    shared, weights = fs.Network(10, "tanh", 1, 0.15, recurrent="hidden"), np.arange(0.02, 14, 0.04)
+    values = np.tanh(0.15 * weights[:, None, None] * FEW)
+    for _ in range(8):
+        values = np.tanh(0.15 * weights[:, None] * values)
+    kernels = 0.15**2 * values[..., None] * values[..., None, :]
+    log_priors = np.add.outer(*[stats.halfnorm.logpdf(weights) + math.log(0.04)] * 2)
+    truth = special.logsumexp(log_priors + log_gaussian(kernels, FEW[:, None], 50))
+    assert abs(z_score(ask(shared, FEW, FEW, 50, error=0.2), truth)) < Z_LIMIT
+
+
+@pytest.mark.parametrize("leak", [0.2, -2])
+def test_a_leaky_network_on_one_ray(leak):
+    faint = fs.Network(3, f"leaky_relu:{leak}", 1, sigma_w=0.1)
+    assert abs(z_score(ask(faint, FEW, FEW, 300), narrowest(faint, FEW, FEW, 300))) < Z_LIMIT
+    network = fs.Network(5, f"leaky_relu:{leak}", 4)
+    found, truth = (
+        ask(network, FEW, FEW, 5, error=0.005),
+        brute_force(network, FEW[:, None], FEW[:, None], 5),
+    )
+    assert found.method == "importance sampling"
+    assert abs(z_score(found, *truth)) < Z_LIMIT
+    assert abs(z_score(ask(network.replace(activation="relu"), FEW, FEW, 5), *truth)) > Z_LIMIT
+
+
+def test_a_prediction_that_a_rare_tail_carries():
+    network = fs.Network(30, "relu", 2, sigma_w=1)
+    found = fs.predict(network, FEW[:, None], FEW, [[1.0]], 1, rng=1)
+    slope, stderr = one_column(network, FEW, FEW, 1)[1], found.sampling_errors[0][0]
+    assert abs(found.mean[0] - slope) < Z_LIMIT * stderr < slope
+
+
+def test_a_wide_network_on_large_rows_keeps_its_expansion():
+    x, y = data(10)
+    found = fs.evidence(fs.Network(3, "relu", 10**5), 50 * x, y, 10, rng=1)
+    assert (found.method, found.converged) == ("1/n", True)
 
 
 def test_two_modes_of_equal_mass_are_added(blind):

@@ -10,7 +10,7 @@ from funcspace.errors import InputError
 from funcspace.runtime.effort import Effort
 from funcspace.solvers.evidence.plan import Plan, Run, joined
 from funcspace.solvers.evidence.problem import Problem, cheaper_ways, too_large_to_anneal
-from funcspace.solvers.evidence.race import Stratum, lower_bound, raced
+from funcspace.solvers.evidence.race import Stratum, is_lost, lower_bound, raced, strata_of
 from funcspace.solvers.evidence.starts import Start
 from funcspace.solvers.evidence.survey import Survey
 from funcspace.solvers.evidence.tally import Goal, Sampled, Tally, extended
@@ -22,6 +22,7 @@ RESCALE = (
     "The data favour weights far from the prior's size: standardise x and y and keep the default "
     "sigma_w, or use width=None for the limit of infinite width."
 )
+SAME_MODE = 3.0  # in nats: by how much a trial may fall short of the answer that it leads to
 BLOCK_CHAINS = 16  # from each stratum: a whole number of groups, in float32 and in float64
 
 
@@ -35,9 +36,10 @@ def annealed(
     survey = survey or Survey(problem, effort.streams.child(0))
     if effort.max_draws is None and too_large_to_anneal(problem):
         is_distant = any(survey.starts(target, j) for j in range(len(problem.betas)))
+        way_out = RESCALE if is_distant else cheaper_ways(problem)
         raise InputError(
             f"Annealing this network on {problem.examples:,} rows would take hours. "
-            f"{RESCALE if is_distant else cheaper_ways(problem)} To try all the same, set max_draws."
+            f"{way_out} To try all the same, set max_draws."
         )
     problem, found, plain = problem.for_target(target), {}, []
     for j, beta in enumerate(problem.betas):
@@ -60,16 +62,26 @@ def _from_starts(
     budget = Budget(effort.max_draws)
     tuners = [Tuner(problem, start, goal, budget, effort.part(k)) for k, start in enumerate(starts)]
     negligible = min(NEGLIGIBLE * goal.relative_error, MAX_NEGLIGIBLE)
-    strata = raced(tuners, negligible)
+    needed = raced(tuners, negligible)
+    strata = strata_of(needed)
+    # A start that could not be tried, or not be followed, may hide a mode of any mass.
+    untried = any(tuner.trial is None for tuner in tuners)
+    lost = [tuner for tuner in needed if is_lost(tuner)]
     if len(strata) == 1:
         tally = _one_stratum(strata[0].tuner, goal, budget, effort)
     else:
         tally = _several_strata(strata, goal, budget, effort)
     if len(tuners) == 1:
         return [Sampled(tally.at(j)) for j in range(len(problem.betas))]
-    # A start that could not be tried may hide a mode of any mass.
-    floors = [math.inf if tuner.trial is None else lower_bound(tuner.trial) for tuner in tuners]
-    return [Sampled(tally.at(0), max(floors), negligible if len(strata) < len(tuners) else 0.0)]
+    floor = max((lower_bound(tuner.trial) for tuner in tuners if tuner.trial), default=-math.inf)
+    if untried or not all(_holds_the_mass(tuner, tally) for tuner in lost):
+        floor = math.inf
+    return [Sampled(tally.at(0), floor, negligible if len(strata) < len(tuners) else 0.0)]
+
+
+def _holds_the_mass(tuner: Tuner, tally: Tally) -> bool:
+    """Whether a start's few surviving chains are what the answer rests on, and so were judged."""
+    return tuner.trial is not None and bool(tuner.trial.tally.log_mean > tally.log_mean - SAME_MODE)
 
 
 def _one_stratum(tuner: Tuner, goal: Goal, budget: Budget, effort: Effort) -> Tally:

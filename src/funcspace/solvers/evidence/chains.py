@@ -45,7 +45,8 @@ class Chains:
         self._target, self._rng, self._net = target, rng, target.layout
         self._phi = Callback(target.network.phi, target.dtype)
         self._work = aligned_zeros(target.length, target.dtype)
-        self._state = np.zeros((5, target.lanes))
+        self._state = np.zeros((core.NEW_ENERGY + 1, target.lanes))
+        self._state[core.AXIS_PULL] = 1
         self.lanes, self._next_unit = target.lanes, 0
         network, net = target.network, target.layout
         rng.standard_normal(out=self._work[: net.momentum + net.size], dtype=target.dtype)
@@ -69,7 +70,7 @@ class Chains:
     @property
     def fits(self) -> np.ndarray:
         """The G of each chain's network, as `hamiltonian` defines it."""
-        return np.nan_to_num(self._state[core.FIT], nan=-math.inf)
+        return np.nan_to_num(self._state[core.FIT], nan=-1e300, neginf=-1e300)
 
     def move(self, moves: Moves) -> np.ndarray:
         """Make the moves, and return their trace, with shape (moves, columns, chains)."""

@@ -31,7 +31,7 @@ from funcspace.solvers.evidence.silence import ANY, SILENT
 # Columns of `Layout.layers`. Features and slopes have a row per unit and a column per example.
 UNITS, FAN_IN, WEIGHTS, INPUTS, OUTPUTS, SLOPES, SHARED = range(7)
 # Rows of the state, which has a column per chain: the current point, then the latest evaluated.
-LOG_WEIGHT, FIT, ENERGY, NEW_FIT, NEW_ENERGY = range(5)
+LOG_WEIGHT, AXIS_PULL, FIT, ENERGY, NEW_FIT, NEW_ENERGY = range(6)
 # Columns of the table of moves. A move acts on θ[FIRST:STOP], and keeps a share of the momentum.
 # If REACH is not 0, it follows no trajectory, but multiplies that part by up to exp(±REACH).
 PRECISION, PULL, ANGLE, STEPS, FIRST, STOP, KEPT, REACH = range(8)
@@ -99,6 +99,25 @@ def _scale_axes(work: np.ndarray, net: Layout, pull: float) -> None:
         gain = filled(work, math.exp(pull * net.log_axis_gains[axis]))
         for at in range(axis * length, (axis + 1) * length, lane_count(work)):
             store(work, net.layers[0, INPUTS] + at, gain * load(work, net.rows + at))
+
+
+@inlined
+def _follow_axes(work: np.ndarray, net: Layout, pull: float, state: np.ndarray) -> None:
+    """Shrink the first layer's weights as their axes grow, so that its fields stay as they are.
+
+    Otherwise the edge of a sharp mode would pass over the chains. The log weights take up the
+    change of the prior, and the Jacobian.
+    """
+    lanes, axes = lane_count(work), len(net.log_axis_gains)
+    for axis in range(axes):
+        log_factor = (state[AXIS_PULL, 0] - pull) * net.log_axis_gains[axis]
+        factor = math.exp(log_factor)
+        for unit in range(net.layers[0, UNITS] if log_factor else 0):
+            for lane in range(lanes):
+                at = (unit * axes + axis) * lanes + lane
+                state[LOG_WEIGHT, lane] += log_factor - work[at] ** 2 * (factor * factor - 1) / 2
+                work[at] *= factor
+    state[AXIS_PULL, 0] = pull
 
 
 @inlined
@@ -281,6 +300,8 @@ def advance(
         )
         span, steps = (int(moves[t, FIRST]), int(moves[t, STOP])), int(moves[t, STEPS])
         changed = t == 0 or b != moves[t - 1, PRECISION] or pull != moves[t - 1, PULL]
+        if changed:
+            _follow_axes(work, net, pull, state)
         if changed or (net.smooth and not reach):
             evaluate(work, net, phi, b, pull, angle, state)
             for lane in range(lanes):

@@ -79,6 +79,10 @@ class Plan:
             return max(int(ENERGY_PAUSE * moves), 2)
         return max(int(OBSERVER_PAUSE * moves), 2 * SNAPSHOTS)
 
+    def log_normaliser(self, precision: float) -> float:
+        """Return what the chains' G lacks of being a log likelihood."""
+        return self.target.y.size / 2 * (math.log(precision) - LOG_2PI)
+
     def __call__(self, index: int) -> Tally:
         return self.run(index).tally
 
@@ -107,7 +111,7 @@ class Plan:
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Return each chain's log likelihood at beta, and what its log weight still lacks."""
         target = self.target
-        normaliser = target.y.size / 2 * (math.log(precision) - LOG_2PI)
+        normaliser = self.log_normaliser(precision)
         if beta < math.inf:
             return chains.fits + normaliser, normaliser
         # From the finite precision that stands for infinity, the rest of the way is one step.

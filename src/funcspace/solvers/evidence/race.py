@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcspace.solvers.evidence.plan import Run
+from funcspace.solvers.evidence.plan import Plan, Run
+from funcspace.solvers.evidence.schedule import spread
 from funcspace.solvers.evidence.silence import SILENT
 from funcspace.solvers.evidence.tuning import Tuner
 
 UNDERESTIMATE = 3.0  # in nats: by how much an unsettled trial may fall short, beyond its variance
 KEPT_UP = 10.0  # with less variance than this, chains have kept up with a changing gain
+LOST = 50.0  # with more than this after all trials, they never will
 WEIGHTY = 6.0  # in nats: chains this far under the heaviest still show where a mode lies
 PADDING = 2.0  # in nats, beyond half its own length, on each side of a mode's range
 
@@ -30,15 +32,19 @@ class Stratum(NamedTuple):
     high: float = math.inf
 
 
-def raced(tuners: list[Tuner], negligible: float) -> list[Stratum]:
+def raced(tuners: list[Tuner], negligible: float) -> list[Tuner]:
     """Tune all starts, the cheapest first, and drop those that add a negligible share of Z."""
     while True:
         tuners = _needed(tuners, negligible)
         if not (unsettled := [tuner for tuner in tuners if not tuner.settled]):
-            break
+            return tuners
         min(unsettled, key=lambda tuner: tuner.next_price).run_trial()
+
+
+def strata_of(tuners: list[Tuner]) -> list[Stratum]:
+    """Give each start that has won its part of the posterior."""
     silent = [Stratum(tuner) for tuner in tuners if tuner.start.region == SILENT]
-    return silent + _strata([tuner for tuner in tuners if tuner.start.region != SILENT])
+    return silent + _by_likelihood([tuner for tuner in tuners if tuner.start.region != SILENT])
 
 
 def lower_bound(trial: Run) -> float:
@@ -63,9 +69,28 @@ def _most_own_mass(tuner: Tuner, leader: Tuner | None) -> float:
         return math.inf
     # The mean of a few weights falls short by about half the variance of their logs.
     shortfall = tuner.variance + (0 if tuner.settled else UNDERESTIMATE)
-    if leader is None or leader.trial is None or not _can_defer(tuner, leader):
-        return _log_mass(trial) + shortfall
-    return _log_mass(trial, _outside(trial, leader.trial)) + shortfall
+    counted: np.ndarray | slice = slice(None)
+    if leader is not None and leader.trial is not None and _can_defer(tuner, leader):
+        counted = _outside(trial, leader.trial)
+    return min(_log_mass(trial, counted) + shortfall, _mass_on_the_way(tuner.plan, trial))
+
+
+def _mass_on_the_way(plan: Plan, trial: Run) -> float:
+    """Bound a distant mode's mass by what it had when its chains last kept up with the gains.
+
+    Once that mass falls it goes on falling, until the mode may vanish and the chains slip out.
+    """
+    along_path = trial.along_path[plan.schedule.pulls < 1] if plan.target.start.rescaled else []
+    kept_up = list(itertools.takewhile(lambda leg: spread(leg) < KEPT_UP, along_path))
+    masses = [np.logaddexp.reduce(leg) - math.log(len(leg)) for leg in kept_up]
+    if not masses or masses[-1] > max(masses) - UNDERESTIMATE:
+        return math.inf
+    return masses[-1] + plan.log_normaliser(plan.precisions[-1]) + KEPT_UP
+
+
+def is_lost(tuner: Tuner) -> bool:
+    """Whether no schedule kept a start's chains in their mode."""
+    return tuner.start.rescaled and tuner.variance > LOST
 
 
 def _can_defer(tuner: Tuner, leader: Tuner) -> bool:
@@ -75,7 +100,11 @@ def _can_defer(tuner: Tuner, leader: Tuner) -> bool:
     """
     if tuner is leader or not leader.settled or tuner.start.region == SILENT:
         return False
-    return tuner.settled or tuner.variance < KEPT_UP or not tuner.start.rescaled
+    return (
+        (tuner.settled and not is_lost(tuner))
+        or tuner.variance < KEPT_UP
+        or not tuner.start.rescaled
+    )
 
 
 def _leader(tuners: list[Tuner]) -> Tuner | None:
@@ -85,7 +114,7 @@ def _leader(tuners: list[Tuner]) -> Tuner | None:
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _strata(tuners: list[Tuner]) -> list[Stratum]:
+def _by_likelihood(tuners: list[Tuner]) -> list[Stratum]:
     """Cut the line of log likelihoods midway between the modes of these starts."""
     leader = _leader(tuners) if len(tuners) > 1 else None
     if leader is None or leader.trial is None:
@@ -93,7 +122,8 @@ def _strata(tuners: list[Tuner]) -> list[Stratum]:
     modes = [Stratum(leader, *_range(leader.trial))]
     for tuner in tuners:
         if tuner is not leader and (trial := tuner.trial) is not None:
-            outside = _outside(trial, leader.trial)
+            if not (outside := _outside(trial, leader.trial)).any():
+                continue
             heaviest = np.where(outside, trial.log_weights[:, -1], -np.inf).argmax()
             modes.append(Stratum(tuner, trial.log_fits[heaviest], trial.log_fits[heaviest]))
     modes.sort(key=lambda mode: mode.low)

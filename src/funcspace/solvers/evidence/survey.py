@@ -79,7 +79,7 @@ class Survey:
         return widths[-1] * math.log(share) + self._silent_fits[target, beta]
 
     def _distant_peaks(self, target: int, beta: int) -> list[Peak]:
-        """Return the peaks above the prior's scale, the best below it, and the best whitened one."""
+        """Return the peaks above the prior's scale, the best below, and the best whitened one."""
         above, below = (
             _peaks_above(self._plain, target, beta),
             _peak_below(self._plain, target, beta),

@@ -130,7 +130,10 @@ class Sampled(NamedTuple):
                 f"{tally.effective.min():.0f} of equal weight; raise max_draws or error"
             )
         if self.floor == math.inf:
-            return "the work allowed ran out before every scale was searched; raise max_draws"
+            return (
+                "the data may favour weights of a size that the sampler could not reach; raise "
+                "max_draws, or standardise x and y and keep the default sigma_w"
+            )
         if self.floor > (tally.log_mean + DISAGREEMENT * tally.log_stderr).item():
             return (
                 f"the sampler has missed a mode, since log Z is at least {self.floor:.6g}; scale "

@@ -28,7 +28,7 @@ STALLED_FALL, MAX_STALLS = 1.5, 2  # in trials, by whether it falls by this fact
 HELPFUL_POWER = 0.4  # and in earnest, by whether it falls as this power of the growth.
 TRIAL_VARIANCE = 2.0  # what a trial aims for while the variance is far above the goal's
 SPARE_RUNS = 4  # that the work left must pay for, if a run in earnest is to be made again
-TRIAL_CHAINS = 32
+TRIAL_CHAINS, MAX_TRIALS = 32, 12
 TRIAL_SHARE = 1 / 8  # of the work that is left, at most, for one trial
 MAX_GROWTH = 10  # of a schedule from one run to the next
 MAX_MOVES = 2_000_000  # per chain
@@ -98,7 +98,9 @@ class Tuner:
         near = self.variance < MAX_GROWTH * self._aim
         if self._stalls < MAX_STALLS:
             self._lengthen(self.trial, self.variance / (self._aim if near else TRIAL_VARIANCE))
-        self.settled = near or self._stalls == MAX_STALLS or not self._can_pay()
+        self.settled = (
+            near or self._stalls == MAX_STALLS or self._trials == MAX_TRIALS or not self._can_pay()
+        )
 
     def run_in_earnest(self) -> Run:
         """Return the first chains that count. More of them are the plan's next blocks."""
@@ -153,6 +155,6 @@ def _hidden_noise(square: float, start: Start) -> float:
     """Return a noise so small that it cannot explain the one target of a problem without any."""
     variance = max(math.exp(start.log_variances[-1]), 1e-100)
     square = square or variance
-    # Noise must explain the target worse than the network does, whatever the prior charges for that.
+    # Noise must explain the target worse than the network does, whatever the prior charges.
     most_charge = max(square / variance, 1) ** 2 + start.cost
     return HIDDEN_NOISE * square / most_charge
