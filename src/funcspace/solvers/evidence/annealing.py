@@ -13,7 +13,7 @@ from funcspace.solvers.evidence.problem import Problem, cheaper_ways, too_large_
 from funcspace.solvers.evidence.race import Stratum, is_lost, lower_bound, raced, strata_of
 from funcspace.solvers.evidence.starts import Start
 from funcspace.solvers.evidence.survey import Survey
-from funcspace.solvers.evidence.tally import Goal, Sampled, Tally, extended
+from funcspace.solvers.evidence.tally import MIN_EFFECTIVE, Goal, Sampled, Tally, extended, total
 from funcspace.solvers.evidence.tuning import Budget, Tuner
 
 # A mode is dropped if its share of Z is under so much of the error, and under a fixed share.
@@ -23,6 +23,7 @@ RESCALE = (
     "sigma_w, or use width=None for the limit of infinite width."
 )
 SAME_MODE = 3.0  # in nats: by how much a trial may fall short of the answer that it leads to
+MAX_PAID_VARIANCE = 3.0  # of log weights: the chains that make up for it grow as its exponential
 BLOCK_CHAINS = 16  # from each stratum: a whole number of groups, in float32 and in float64
 
 
@@ -99,7 +100,11 @@ def _several_strata(strata: list[Stratum], goal: Goal, budget: Budget, effort: E
     done = math.ceil(max(len(run.log_weights) for run in runs) / BLOCK_CHAINS)
     most = done + int(budget.left / sum(budget.price(plan, BLOCK_CHAINS) for plan in plans))
     block = functools.partial(_stratified_block, plans, ranges)
-    return extended(_summed(runs, ranges), block, done, most, goal, effort.runner)
+    # A light stratum may carry a prediction, so each needs enough effective chains of its own.
+    variance = min(max(stratum.tuner.variance for stratum in strata), MAX_PAID_VARIANCE)
+    enough = min(math.ceil(MIN_EFFECTIVE * math.exp(variance) / BLOCK_CHAINS), most)
+    tally = total([_summed(runs, ranges), *effort.runner.map(block, range(done, enough))])
+    return extended(tally, block, max(done, enough), most, goal, effort.runner)
 
 
 def _stratified_block(plans: list[Plan], ranges: list[tuple[float, float]], index: int) -> Tally:

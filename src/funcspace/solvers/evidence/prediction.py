@@ -81,33 +81,46 @@ def posterior(
         abs(rows).max(initial=0) for rows in (input_features(network, x_test), problem.features)
     ]
     unit = size * max(longest[0] / (longest[1] or math.inf), 1)
-    goal = Goal(error, functools.partial(_errors, math.prod(shape), error), unit=unit)
+
+    def goal(method: str) -> Goal:
+        return Goal(error, functools.partial(_errors, math.prod(shape), error, method), unit=unit)
+
     with single_threaded_blas():
-        found = None if layer_kernels else _from_scales(problem, x_test, goal, effort)
-        return found or _from_weights(problem, x_test, goal, effort, layer_kernels)
+        found = (
+            None if layer_kernels else _from_scales(problem, x_test, goal(linear.SAMPLED), effort)
+        )
+        return found or _from_weights(problem, x_test, goal(weights.METHOD), effort, layer_kernels)
 
 
-def _errors(count: int, error: float, tally: Tally) -> np.ndarray:
-    """Return the larger error of each prediction's mean and deviation, and 0 for the rest."""
+def _moments_and_errors(tally: Tally, method: str) -> list[np.ndarray]:
+    """Return the means, the variances, and the standard errors of both."""
     mean, square = tally.means
-    deviation = np.sqrt(np.maximum(square - mean**2, error**2))
-    errors = np.maximum(tally.stderr(1), tally.stderr(-2 * mean, 1) / (2 * deviation))
+    variance = np.maximum(square - mean**2, 0)
+    # Draws of the weights may miss a rare kind of network, whose output is a deviation away.
+    unseen = 1 / tally.count if method == weights.METHOD else 0.0
+    mean_stderr = np.maximum(tally.stderr(1), unseen * np.sqrt(variance))
+    variance_stderr = np.maximum(tally.stderr(-2 * mean, 1), unseen * variance)
+    return [mean, variance, mean_stderr, variance_stderr]
+
+
+def _errors(count: int, error: float, method: str, tally: Tally) -> np.ndarray:
+    """Return the larger error of each prediction's mean and deviation, and 0 for the rest."""
+    _, variance, mean_stderr, variance_stderr = _moments_and_errors(tally, method)
+    deviation = np.sqrt(np.maximum(variance, error**2))
+    errors = np.maximum(mean_stderr, variance_stderr / (2 * deviation))
     errors[..., count:] = 0
     return errors
 
 
 def _summary(found: Sampled, goal: Goal, shape: tuple[int, int], method: str) -> Posterior:
-    tally = found.tally
-    mean, square = tally.means
-    arrays = (
-        mean,
-        np.maximum(square - mean**2, 0),
-        np.hypot(tally.stderr(1), found.left_out * goal.unit),
-        np.hypot(tally.stderr(-2 * mean, 1), found.left_out * goal.unit**2),
-    )
+    arrays = _moments_and_errors(found.tally, method)
     mean, variance, *errors = (array[: math.prod(shape)].reshape(shape) for array in arrays)
+    mean_stderr = np.hypot(errors[0], found.left_out * goal.unit)
+    variance_stderr = np.hypot(errors[1], found.left_out * goal.unit**2)
     note = found.shortcoming(goal)
-    return Posterior(mean, variance, errors[0], errors[1], method, "sampled", note, not note)
+    return Posterior(
+        mean, variance, mean_stderr, variance_stderr, method, "sampled", note, not note
+    )
 
 
 def _from_scales(

@@ -21,6 +21,10 @@ UNDERESTIMATE = 3.0  # in nats: by how much an unsettled trial may fall short, b
 KEPT_UP = 10.0  # with less variance than this, chains have kept up with a changing gain
 LOST = 50.0  # with more than this after all trials, they never will
 WEIGHTY = 6.0  # in nats: chains this far under the heaviest still show where a mode lies
+STRAYS = 0.05  # the share of chains at each end that are too rare to show that a start gets there
+# In nats. From the prior, a larger scale shows only as a rare heavy weight that most runs lack,
+# so a raised start of about equal mass is preferred.
+RAISED_LEAD = 1.0
 PADDING = 2.0  # in nats, beyond half its own length, on each side of a mode's range
 
 
@@ -108,9 +112,13 @@ def _can_defer(tuner: Tuner, leader: Tuner) -> bool:
 
 
 def _leader(tuners: list[Tuner]) -> Tuner | None:
-    """Return the start whose trial has found the most mass, less its standard error."""
-    found = {tuner: tuner.trial.tally for tuner in tuners if tuner.trial is not None}
-    scores = {tuner: (tally.log_mean - tally.log_stderr).item() for tuner, tally in found.items()}
+    """Return the start that answers for the modes it reaches: about the one with the most mass."""
+    scores = {}
+    for tuner in tuners:
+        if tuner.trial is not None:
+            tally = tuner.trial.tally
+            head_start = RAISED_LEAD if tuner.start.log_gains.sum() > 0 else 0.0
+            scores[tuner] = (tally.log_mean - 2 * tally.log_stderr).item() + head_start
     return max(scores, key=scores.__getitem__, default=None)
 
 
@@ -136,8 +144,9 @@ def _range(trial: Run) -> tuple[float, float]:
     """Return the log likelihoods between which a trial's mode lies."""
     log_weights = trial.log_weights[:, -1]
     fits = trial.log_fits[log_weights >= log_weights.max() - WEIGHTY]
-    padding = PADDING + np.ptp(fits) / 2
-    return fits.min() - padding, fits.max() + padding
+    low, high = np.quantile(fits, [STRAYS, 1 - STRAYS], method="nearest")
+    padding = PADDING + (high - low) / 2
+    return low - padding, high + padding
 
 
 def _outside(trial: Run, other: Run) -> np.ndarray:

@@ -134,7 +134,7 @@ class Scanner:
         charged_units = (self._widths / self._uses)[self._uses == self._uses.max()].sum()
         excess = 2 * most_gain / (OPTIMISTIC_SHARE * charged_units)
         affordable = math.log1p(excess + math.sqrt(2 * excess))  # there, eᵘ − 1 − u ≥ excess
-        return min(useful, affordable)
+        return min(useful, affordable + self._drift)
 
     def _scan(self, rises: np.ndarray, caps: np.ndarray, drift: float) -> Scan:
         """Run the network at each scale: every layer loses the drift, and rises up to the cap."""
@@ -156,7 +156,7 @@ class Scanner:
                 )
             values = np.nan_to_num(values, nan=OVERFLOW).clip(-OVERFLOW, OVERFLOW)
             features = narrowed(scaled_features(network, values), slack=1)
-            growing = units * (np.expm1(change) - change) / 2
+            growing = _growing_charge(change, units, drift)
             charges += np.where(change > 0, growing, _shrinking_charge(abs(change), units)) / uses
             log_variances.append(unchanged + change)
         log_variances.append(log_variance(features))
@@ -166,6 +166,14 @@ class Scanner:
         log_fits = np.maximum(log_fits, -1e300) * (problem.examples / rows)
         silent = (~values.any(axis=1)).mean(axis=1) * (rows == problem.examples)
         return Scan(charges, np.transpose(log_variances), log_fits, silent)
+
+
+def _growing_charge(rises: np.ndarray, units: float, drift: float) -> np.ndarray:
+    """Return the full cost of raising a layer's log variance from that of a typical draw.
+
+    Far out, the cost is that of a rise from the mean, which lies higher by the drift.
+    """
+    return units * np.maximum(rises**2 / 2, (np.expm1(rises) - rises) * math.exp(-drift)) / 2
 
 
 def _shrinking_charge(falls: np.ndarray, units: float) -> np.ndarray:

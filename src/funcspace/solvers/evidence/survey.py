@@ -152,14 +152,17 @@ def _peaks_above(scanner: Scanner, target: int, beta: int) -> list[Peak]:
 
 
 def _peak_below(scanner: Scanner, target: int, beta: int) -> list[Peak]:
-    """Return the best capped network, if it lies far below the prior's scale."""
+    """Return the best of the capped networks that lie far below the prior's and fit better."""
     if scanner.most_shrinking < FAR_BELOW:
         return []
     scan = scanner.smaller
-    heights = scan.log_fits[:, target, beta] - scan.charges - scanner.axis_charge
-    row = 1 + int(heights[1:].argmax())
-    is_far = (scan.log_variances[0] - scan.log_variances[row]).max() > FAR_BELOW
-    return [Peak(scanner, scan, row, heights[row])] if is_far else []
+    log_fits = scan.log_fits[:, target, beta]
+    is_far = (scan.log_variances[0] - scan.log_variances).max(axis=1) > FAR_BELOW
+    if not (rows := np.flatnonzero(is_far & (log_fits > log_fits[0]))).size:
+        return []
+    heights = log_fits - scan.charges - scanner.axis_charge
+    row = int(rows[heights[rows].argmax()])
+    return [Peak(scanner, scan, row, heights[row])]
 
 
 def _local_maxima(heights: np.ndarray) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 from funcspace.runtime.runner import Runner
 
 MIN_EFFECTIVE = 32  # with fewer effective draws, an error bar is itself unreliable
+UNSEEN_DRAWS = 3.0  # the rule of three: what n draws have not shown may have a chance of 3/n
 DISAGREEMENT = 5.0  # standard errors by which an answer may lie under a lower bound
 
 # From drawn networks' features, their weights if known, and beta, to (observables, draws, any).
@@ -64,9 +65,9 @@ class Tally:
 
     @property
     def log_stderr(self) -> np.ndarray:
-        """The error of `log_mean`. However even the weights, the next draw could be another."""
+        """The error of `log_mean`. Even weights may have missed a rare kind of draw."""
         scatter = np.maximum(self.count / self.effective - 1, 0) / max(self.count - 1, 1)
-        return np.sqrt(scatter + 1 / self.count**2)
+        return np.maximum(np.sqrt(scatter), UNSEEN_DRAWS / self.count)
 
     @property
     def means(self) -> np.ndarray:
