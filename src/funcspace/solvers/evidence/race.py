@@ -84,7 +84,9 @@ def _mass_on_the_way(plan: Plan, trial: Run) -> float:
 
     Once that mass falls it goes on falling, until the mode may vanish and the chains slip out.
     """
-    along_path = trial.along_path[plan.schedule.pulls < 1] if plan.target.start.rescaled else []
+    if not plan.target.start.rescaled:
+        return math.inf
+    along_path = trial.along_path[plan.schedule.pulls < 1]
     kept_up = list(itertools.takewhile(lambda leg: spread(leg) < KEPT_UP, along_path))
     masses = [np.logaddexp.reduce(leg) - math.log(len(leg)) for leg in kept_up]
     if not masses or masses[-1] > max(masses) - UNDERESTIMATE:

@@ -91,7 +91,9 @@ class Scanner:
         """Hidden layers whose variance is capped, from the targets' size to where φ bends."""
         least, greatest = self._log_targets
         lowest = min(least, 0) - CAP_MARGIN
-        highest = min(max(greatest, 0) + CAP_MARGIN, self.own.log_variances.max())
+        own = self.own.log_variances[0]
+        later_loss = own.max() - own[-1]  # by which the layers above a cap lower the output
+        highest = min(max(greatest + later_loss, 0) + CAP_MARGIN, own.max())
         count = min(math.ceil((highest - lowest) / STEP), MAX_SCALES)
         caps = np.r_[np.inf, np.linspace(lowest, highest, max(count + 1, 0))]
         return self._scan(np.zeros(len(caps)), caps, self._drift)

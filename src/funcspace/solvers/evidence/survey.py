@@ -127,7 +127,8 @@ class Survey:
             return []
         lengths = self._problem.principal_axes[0]
         log_lengths = np.log(np.maximum(lengths, LOST_AXIS * lengths[0]))
-        scanners, level = [], log_lengths[0]
+        scanners: list[Scanner] = []
+        level = log_lengths[0]
         for log_length in log_lengths[lengths > LOST_AXIS * lengths[0]]:
             if 2 * (level - log_length) > FAR_BELOW and len(scanners) < MAX_WHITENINGS:
                 level = log_length
