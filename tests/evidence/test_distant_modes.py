@@ -80,7 +80,15 @@ def test_a_unit_that_must_split_nearly_parallel_rows(t, blind):
     assert found.converged
     assert abs(z_score(found, truth)) < Z_LIMIT
     blind()
-    assert z_score(ask(network, t, y, 50, error=0.2), truth) < -Z_LIMIT
+    with warnings.catch_warnings(action="ignore", category=fs.AccuracyWarning):
+        assert z_score(ask(network, t, y, 50, error=0.2), truth) < -Z_LIMIT
+
+
+def test_a_split_that_no_chain_finds_is_owned_up_to():
+    network, t = fs.Network(2, "sign", 2, sigma_b=1), np.array([-1, 0, 1e-7, 1])
+    with pytest.warns(fs.AccuracyWarning, match="merge nearly equal rows"):
+        assert not ask(network, t, np.array([-1.0, -1, 1, 1]), 50, error=0.2).converged
+    assert ask(network, t, np.array([-1.0, 1, 1, 1]), 50, error=0.2).converged
 
 
 def test_copied_inputs_and_shared_weights_have_their_distant_modes():

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from funcspace.numerics.neighbours import close_pairs
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.evidence.draws import Regression
-from funcspace.solvers.evidence.problem import Problem, copying_nodes, shares_weights
+from funcspace.solvers.evidence.problem import LOG_2PI, Problem, copying_nodes, shares_weights
 from funcspace.solvers.evidence.scans import MARGIN, MIN_WIDTH, OPTIMISTIC_SHARE, Scan, Scanner
 from funcspace.solvers.evidence.silence import ALIVE, SILENT
 from funcspace.solvers.evidence.starts import Start
@@ -25,6 +26,8 @@ from funcspace.solvers.evidence.starts import Start
 FAR_ABOVE, FAR_BELOW = 2.5, 6.0
 MAX_WHITENINGS = 3
 LOST_AXIS = 1e-13  # of the rows' longest axis; a shorter one is rounding
+RARE_SPLIT = 1e-3  # chains find a unit between two rows if it is likelier than this
+SPLIT_MARGIN = 3.0  # in nats: a split that adds less than exp(−3) of the mass is within the error
 MOSTLY_SILENT = 0.5  # with a smaller chance of no silent layer, the two kinds are sampled apart
 
 
@@ -77,6 +80,35 @@ class Survey:
         if share <= 0:
             return -math.inf
         return widths[-1] * math.log(share) + self._silent_fits[target, beta]
+
+    def may_miss_a_split(self, target: int, beta: int, log_z: float) -> bool:
+        """Whether a step might split two nearly parallel rows, and `log_z` shows no sign of it.
+
+        No gradient leads to such a unit. Without one, the two rows share an output.
+        """
+        problem, precision = self._problem, self._problem.betas[beta]
+        if problem.network.phi.traits.has_slope or not problem.network.hidden_widths:
+            return False
+        if precision == math.inf:
+            return False
+        first, second, chances = self._rare_splits
+        y = problem.ys[target]
+        gains = precision * ((y[first] - y[second]) ** 2).sum(axis=1) / 4
+        worthwhile = gains[gains + np.log(chances) > -SPLIT_MARGIN]
+        best_fit = y.size * (math.log(precision) - LOG_2PI) / 2
+        return bool((log_z < best_fit - worthwhile).any())
+
+    @functools.cached_property
+    def _rare_splits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pairs of rows that a first layer of steps seldom tells apart, and its chance to."""
+        features = self._problem.features
+        lengths = np.linalg.norm(features, axis=1, keepdims=True)
+        directions = features / np.where(lengths > 0, lengths, 1)
+        first, second, _ = close_pairs(directions)
+        angles = np.linalg.norm(directions[first] - directions[second], axis=1)
+        chances = self._problem.network.hidden_widths[0] * angles / math.pi
+        rare = (angles > LOST_AXIS) & (chances < RARE_SPLIT)
+        return first[rare], second[rare], chances[rare]
 
     def _distant_peaks(self, target: int, beta: int) -> list[Peak]:
         """Return the peaks above the prior's scale, the best below, and the best whitened one."""

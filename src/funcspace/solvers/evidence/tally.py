@@ -132,8 +132,9 @@ class Sampled(NamedTuple):
             )
         if self.floor == math.inf:
             return (
-                "the data may favour weights of a size that the sampler could not reach; raise "
-                "max_draws, or standardise x and y and keep the default sigma_w"
+                "the data may favour weights that the sampler could not reach; raise "
+                "max_draws, or standardise x and y, merge nearly equal rows and keep the default "
+                "sigma_w"
             )
         if self.floor > (tally.log_mean + DISAGREEMENT * tally.log_stderr).item():
             return (

@@ -52,10 +52,16 @@ def sampled(problem: Problem, goal: Goal, effort: Effort) -> list[list[Sampled]]
                 from funcspace.solvers.evidence.annealing import annealed
 
                 row = annealed(problem, goal, effort.part(1, k), survey, k)
-            floors = [max(row[j].floor, survey.silent_floor(k, j)) for j in betas]
-            results.append([row[j]._replace(floor=floors[j]) for j in betas])
+            results.append([_checked(row[j], survey, k, j) for j in betas])
             bar.update((k + 1) / len(served))
     return results
+
+
+def _checked(found: Sampled, survey: Survey, target: int, beta: int) -> Sampled:
+    """Add what the survey knows of modes that no start leads to."""
+    if survey.may_miss_a_split(target, beta, found.tally.log_mean.item()):
+        return found._replace(floor=math.inf)
+    return found._replace(floor=max(found.floor, survey.silent_floor(target, beta)))
 
 
 def estimate(found: Sampled, goal: Goal, method: str = METHOD) -> Evidence:
