@@ -32,6 +32,12 @@ class Peak(NamedTuple):
         return self.height - float(np.linalg.slogdet(self.curvature / (2 * math.pi))[1]) / 2
 
 
+def local_maxima(heights: np.ndarray) -> np.ndarray:
+    """Return where a sequence peaks, its ends included. A plateau counts once."""
+    padded = np.r_[-np.inf, heights, -np.inf]
+    return np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:]))
+
+
 def find_peak(function: LogFunction, start: np.ndarray) -> Peak:
     """Climb by Newton's method, with differences scaled to the peak's own width."""
     place, widths = start, np.full(len(start), 0.1)

@@ -23,6 +23,7 @@ from funcspace.machines.activations.user import resolved
 from funcspace.machines.network import Network
 from funcspace.runtime.effort import Effort
 from funcspace.runtime.streams import Streams
+from funcspace.solvers.evidence.integrals import local_maxima
 from funcspace.solvers.evidence.linear import MAX_DRAWS, Observer
 from funcspace.solvers.evidence.mixture import Mixture
 from funcspace.solvers.evidence.problem import Problem, has_own_layers
@@ -199,10 +200,8 @@ class Integrand:
 def _peaks(heights: Callable[[np.ndarray], np.ndarray]) -> list[float]:
     """Return the tilts of a function's two highest peaks."""
     coarse = heights(np.exp(_COARSE) - 0.5)
-    padded = np.r_[-np.inf, coarse, -np.inf]
-    peaks = np.flatnonzero((coarse > padded[:-2]) & (coarse >= padded[2:]))
     tilts = []
-    for peak in sorted(peaks, key=lambda index: -coarse[index])[:2]:
+    for peak in sorted(local_maxima(coarse), key=lambda index: -coarse[index])[:2]:
         place, reach = _COARSE[peak], _COARSE[1] - _COARSE[0]
         for _ in range(ZOOMS):
             tried = place + reach * np.linspace(-1, 1, ZOOM_POINTS)

@@ -119,7 +119,7 @@ def _with_rounding(found: Evidence, error: float, effort: Effort) -> Evidence:
     asked = effort.error or DEFAULT_ERROR
     if error <= max(rounding.harmless_nats(found.value, 1, asked), found.stderr / 10):
         return found
-    usable = error <= max(asked, rounding.USABLE_SHARE * abs(found.value))
+    usable = error <= rounding.usable_nats(found.value, asked)
     return dataclasses.replace(
         found,
         stderr=math.hypot(found.stderr, error),

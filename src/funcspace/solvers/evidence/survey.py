@@ -16,6 +16,7 @@ import numpy as np
 from funcspace.numerics.neighbours import close_pairs
 from funcspace.runtime.streams import Streams
 from funcspace.solvers.evidence.draws import Regression
+from funcspace.solvers.evidence.integrals import local_maxima
 from funcspace.solvers.evidence.problem import LOG_2PI, Problem, copying_nodes, shares_weights
 from funcspace.solvers.evidence.scans import MARGIN, MIN_WIDTH, OPTIMISTIC_SHARE, Scan, Scanner
 from funcspace.solvers.evidence.silence import ALIVE, SILENT
@@ -180,7 +181,7 @@ def _peaks_above(scanner: Scanner, target: int, beta: int) -> list[Peak]:
     scan = scanner.larger
     log_fits = scan.log_fits[:, target, beta] - scanner.axis_charge
     optimistic = log_fits - OPTIMISTIC_SHARE * scan.charges
-    rows = sorted({*_local_maxima(optimistic), *_local_maxima(log_fits - scan.charges)})
+    rows = sorted({*_high_peaks(optimistic), *_high_peaks(log_fits - scan.charges)})
     return [Peak(scanner, scan, row, optimistic[row]) for row in rows]
 
 
@@ -198,8 +199,7 @@ def _peak_below(scanner: Scanner, target: int, beta: int) -> list[Peak]:
     return [Peak(scanner, scan, row, heights[row])]
 
 
-def _local_maxima(heights: np.ndarray) -> list[int]:
+def _high_peaks(heights: np.ndarray) -> list[int]:
     """Return the local maxima that come within `MARGIN` of the highest."""
-    padded = np.r_[-np.inf, heights, -np.inf]
-    local = (heights > padded[:-2]) & (heights >= padded[2:])
-    return np.flatnonzero(local & (heights >= heights.max() - MARGIN)).tolist()
+    rows = local_maxima(heights)
+    return rows[heights[rows] >= heights.max() - MARGIN].tolist()

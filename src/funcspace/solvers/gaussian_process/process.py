@@ -61,7 +61,7 @@ class Process(Conditioner):
         rounding_error = self._evidence_error(beta, scale if scaled else 1.0, harmless)
         if rounding_error <= harmless:
             return Estimate.exact(value, METHOD)
-        converged = rounding_error <= max(error, rounding.USABLE_SHARE * abs(value))
+        converged = rounding_error <= rounding.usable_nats(value, error)
         note = rounding.FEW_DIGITS if converged else rounding.LOST_DIGITS
         return Estimate(value, rounding_error, METHOD, "approximate", note, converged)
 

@@ -24,6 +24,11 @@ LOST_DIGITS = (
 FEW_DIGITS = "rounding in the kernel leaves an error of up to the stderr"
 
 
+def usable_nats(value: float, error: float) -> float:
+    """Return the rounding error that a converged log density may have."""
+    return max(error, USABLE_SHARE * abs(value))
+
+
 def harmless_nats(value: float, targets: int, error: float) -> float:
     """Return the rounding error that an exact log density of so many targets may have."""
     size = max(abs(value), targets)  # its terms may cancel
