@@ -91,6 +91,13 @@ def test_a_split_that_no_chain_finds_is_owned_up_to():
     assert ask(network, t, np.array([-1.0, 1, 1, 1]), 50, error=0.2).converged
 
 
+def test_a_start_that_loses_all_its_chains_is_not_taken_for_empty():
+    network, y = fs.Network(2, lambda h: h > 3, 1), np.array([0, 1.0, 1])
+    with pytest.warns(fs.AccuracyWarning, match="could not reach"):
+        found = fs.evidence(network, FEW[:, None] / 2, y, 100, max_draws=3 * 10**6, rng=1)
+    assert not found.converged
+
+
 def test_copied_inputs_and_shared_weights_have_their_distant_modes():
     copying = fs.Network(12, "relu", 1, random_first_layer=True)
     assert (

@@ -71,6 +71,8 @@ def _most_own_mass(tuner: Tuner, leader: Tuner | None) -> float:
     """Return a generous log of the mass that a start finds, less what the leader finds too."""
     if (trial := tuner.trial) is None:
         return math.inf
+    if tuner.start.rescaled and not np.isfinite(trial.log_weights).any():
+        return math.inf  # every chain was lost on the way, which says nothing of the mode
     # The mean of a few weights falls short by about half the variance of their logs.
     shortfall = tuner.variance + (0 if tuner.settled else UNDERESTIMATE)
     counted: np.ndarray | slice = slice(None)
